@@ -1,0 +1,1 @@
+"""The commands, the MCP server and the pytest plugin."""

@@ -1,0 +1,1 @@
+"""Set-up inside the observed program: instrumentor, distro, logging bridge and delivery."""

@@ -1,0 +1,1 @@
+"""One adapter per sandbox library: wrap points and translation, no telemetry logic."""

@@ -1,0 +1,1 @@
+"""One record type, and the formats that become it."""

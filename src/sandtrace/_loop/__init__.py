@@ -1,0 +1,1 @@
+"""Grouping, allow-list, rounds, lint and verdict: pure logic."""

@@ -1,0 +1,1 @@
+"""Log stores behind one protocol."""
