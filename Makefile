@@ -1,0 +1,42 @@
+BIN := .venv/bin
+
+.PHONY: demo test lint test-backends test-compat campaign bench pin
+
+demo: .venv-demo/installed
+	@.venv-demo/bin/python examples/demo/demo.py
+
+test: lint
+	$(BIN)/pytest -n auto --dist worksteal --ignore tests/backends
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-backends: .venv/installed
+	scripts/install-backends
+	$(BIN)/pytest tests/backends
+
+test-compat: .venv/installed
+	scripts/test-compat
+
+campaign: .venv/installed
+	$(BIN)/python -m tests.faults.campaign --runs 1000
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks
+
+pin:
+	"$$(scripts/find-uv)" pip compile pyproject.toml --all-extras --group dev --python-version 3.12 --universal \
+		--no-header --no-annotate --quiet --output-file requirements-dev.txt
+
+# augments-adk supports Python 3.12 and 3.13.
+.venv/installed: PACKAGES := --requirement requirements-dev.txt
+.venv-demo/installed: PACKAGES := --group demo --constraint requirements-dev.txt
+.venv/installed .venv-demo/installed: pyproject.toml requirements-dev.txt
+	@echo "Setting up $(@D)" >&2
+	@python=$$(scripts/find-python 3.13 3.12) && uv=$$(scripts/find-uv) && \
+		"$$uv" venv --quiet --allow-existing --python "$$python" $(@D) && \
+		"$$uv" pip install --quiet --compile-bytecode --python $(@D)/bin/python $(PACKAGES) --editable .
+	@touch $@

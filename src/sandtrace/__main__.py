@@ -1,0 +1,3 @@
+from sandtrace._cli.main import main
+
+main(prog_name="sandtrace")

@@ -1,0 +1,68 @@
+"""`sandtrace up` and `down`: keep the store, and optionally the app, running between scenarios."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+
+import click
+
+from sandtrace._cli import environment, options, terminal
+from sandtrace._config import ConfigError, find_root
+from sandtrace._stores.live import APP_STREAMS, Live, wait_until
+from sandtrace._stores.local import LocalStore
+from sandtrace._stores.protocol import StoreError
+from sandtrace._worktree.project import load
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("app", nargs=-1, metavar="[-- APP [ARG]...]")
+@click.option("--no-instrument", is_flag=True, help="Leave Python programs as they are.")
+@options.as_json
+def up(app: tuple[str, ...], no_instrument: bool, as_json: bool) -> None:
+    """Keep the store, and optionally the app, running between scenarios.
+
+    Prints the environment for other programs: eval "$(sandtrace up)". Given an app again, it restarts the app.
+    """
+    project = load()
+    if app and not shutil.which(app[0]):
+        raise ConfigError(f"cannot run {app[0]!r}: no such program")
+    store = LocalStore(project.root)
+    with store.changing():
+        live = Live.find(store) or Live.create(store, project.settings.fields)
+        live.ensure_daemon()
+        state = live.state
+        variables = environment.variables(live.folder.path, state.port, state.fields, instrument=not no_instrument)
+        if app:
+            live.stop("app")
+            live.start_app(app, os.environ | variables)
+    if as_json:
+        terminal.show([json.dumps({"schema": 1, "environment": variables})])
+    else:
+        terminal.show(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+    if wait_until(live.app_death, 0.5 if app else 0):
+        terminal.say(str(live.app_death()))
+        sys.exit(5)
+    terminal.say(f"the store is up, and takes OTLP at 127.0.0.1:{state.port}")
+    if app:
+        terminal.say(f"the app is started; its output goes to {live.folder.path / APP_STREAMS[0]} and .stderr")
+
+
+@click.command()
+@click.option("--delete", is_flag=True, help="Also remove the store, with every run in it.")
+def down(delete: bool) -> None:
+    """Stop what `up` started."""
+    store = LocalStore(find_root())
+    live = None
+    if store.path.exists():
+        try:
+            with store.changing():
+                if live := Live.find(store):
+                    live.down()
+        except StoreError:
+            if not delete or store.is_newer():  # a damaged store can still be removed
+                raise
+        if delete:
+            shutil.rmtree(store.path)
+    terminal.say(("stopped" if live else "nothing was up") + ("; the store is removed" if delete else ""))

@@ -1,0 +1,106 @@
+"""Moves records between folders and onwards while a scenario runs."""
+
+import threading
+import time
+from collections.abc import Iterator
+
+from sandtrace import _semconv as sc
+from sandtrace._logs.levels import ERROR
+from sandtrace._logs.record import Record, loss
+from sandtrace._logs.selection import Census, Selection
+from sandtrace._loop.grouping import Grouping
+from sandtrace._loop.text import cut
+from sandtrace._stores.live import Live
+from sandtrace._stores.numbering import Numbering
+from sandtrace._stores.run_folder import Offsets, RunFolder
+from sandtrace._worktree.project import Project
+
+_CLOCK_SLACK_NS = 50_000_000  # some SDKs stamp records from a clock that drifts from the system's
+_MENTIONED = 10
+
+
+class LiveFeed:
+    """What programs log to the store that is up, split into the scenario's part and what came before it."""
+
+    def __init__(self, live: Live, project: Project) -> None:
+        self.live = live
+        self._outside = Grouping(project.paths(), project.policy)
+        self._numbering = Numbering()
+        self._began: int | None = None
+        self.offsets: Offsets = dict(live.state.judged)
+        live.catch_up()
+        for _ in self.poll():
+            pass
+        # A record that an earlier crash tore is no loss of this run.
+        self._torn_before = live.folder.torn(self.offsets)
+        self._began = time.time_ns()
+
+    def poll(self) -> Iterator[Record]:
+        for record in filter(self._numbering.add, self.live.folder.follow(self.offsets)):
+            if self._began is None or 0 < record.time < self._began - _CLOCK_SLACK_NS:
+                if record.severity >= ERROR:
+                    self._outside.add(record)
+            elif record.event != sc.EVENT_COUNT:
+                if record.producer and record.channel != "sandtrace":
+                    record.channel = "otlp"  # a part of its numbers proves nothing
+                record.run_id = record.producer = None
+                yield record
+
+    def close(self) -> Iterator[Record]:
+        live = self.live
+        caught_up = live.catch_up()
+        yield from self.poll()
+        if not (caught_up and live.runs("daemon")):
+            yield loss("the store's daemon died during the run; run the scenario again")
+        for cause in live.folder.faults():
+            yield loss(f"{cause}; start afresh with `sandtrace down` and `up`")
+        for name in live.folder.torn(self.offsets) - self._torn_before:
+            yield loss(f"the local store has a torn record in {name}")
+
+    def outside_errors(self) -> list[str]:
+        errors = [error for error in self._outside.errors() if {status for status, _ in error.matches} != {"allowed"}]
+        lines = [f"{error.caller or '?'}: {cut(error.first.message, 200)} ({error.count})" for error in errors]
+        return lines[:_MENTIONED] + ([f"and {len(lines) - _MENTIONED:,} more"] if lines[_MENTIONED:] else [])
+
+
+class Uplink:
+    """Sends a run's records to a Collector as they come."""
+
+    def __init__(self, folder: RunFolder, project: Project) -> None:
+        from sandtrace._stores.forward import Forwarder
+        from sandtrace._stores.remote import Access
+
+        settings = project.settings
+        access = Access(settings.endpoint_headers, settings.ca_file, settings.wait)
+        self._forwarder = Forwarder(settings.endpoint or "", folder.id, access)
+        self._folder = folder
+        self._offsets: Offsets = {}
+        self._numbering = Numbering()
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread.start()
+
+    def finish(self) -> str | None:
+        """The cause, if delivery failed."""
+        self._done.set()
+        self._thread.join()
+        try:
+            self._forwarder.send(self._fresh())
+            torn = self._folder.torn(self._offsets)
+            self._folder.count(Selection(self._folder.id), census := Census())
+            census.missing += [f"the local store has a torn record in {name}" for name in torn]
+        except OSError as error:
+            census = Census(missing=[f"the run's folder cannot be read: {error.strerror}"])
+        self._forwarder.send(loss(cause, time.time_ns()) for cause in census.missing)
+        return self._forwarder.finish()
+
+    def _follow(self) -> None:
+        self._forwarder.send(self._fresh())
+        while not self._done.wait(1):
+            self._forwarder.send(self._fresh())
+
+    def _fresh(self) -> Iterator[Record]:
+        for record in filter(self._numbering.add, self._folder.follow(self._offsets)):
+            if record.event != sc.EVENT_COUNT and record.run_id in (None, self._folder.id):
+                record.time = record.time or time.time_ns()
+                yield record

@@ -1,0 +1,88 @@
+"""What the commands print. Results go to stdout, all else to stderr."""
+
+import contextlib
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from sandtrace._loop.text import counted, one_line
+
+if TYPE_CHECKING:
+    from sandtrace._loop.verdict import Result, Verdict
+
+_HINTS = 5
+
+
+def say(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"sandtrace: {one_line(text)}", file=sys.stderr, flush=True)
+
+
+def show(lines: Iterable[object]) -> None:
+    try:
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has seen enough; the exit code still tells
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def show_json(result: "Result") -> None:
+    show([json.dumps(result.model_dump())])
+
+
+def show_verdict(verdict: "Verdict", as_json: bool, source: str = "") -> None:
+    """`source` is what `around` must be given to find the same logs."""
+    if as_json:
+        show_json(verdict)
+    else:
+        show(verdict.unexcused)
+    for error in verdict.errors:
+        if error.status != "new":
+            say(f"{error.status}: {error}")
+    for remark in (*verdict.notes, *verdict.reasons):
+        say(remark.message)
+    for error in verdict.unexcused[:_HINTS]:
+        rounds = f", round {error.rounds}" if error.rounds > 1 else ""
+        say(f"see `sandtrace around {error.id}{source}` for {error.caller or error.message[:40]}{rounds}")
+    if verdict.handover_path:
+        say(f"the handover is in {verdict.handover_path}")
+    facts = [
+        counted(verdict.records + verdict.plain_records, "record"),
+        {True: "complete", False: "incomplete", None: "completeness not proven"}[verdict.complete],
+        f"policy: {verdict.policy.source}" + (f" at {verdict.policy.commit[:8]}" if verdict.policy.commit else ""),
+        *([f"run {verdict.run_id}"] if verdict.run_id else []),
+    ]
+    say(f"{verdict.verdict} (exit {verdict.exit_code}): {', '.join(facts)}")
+
+
+@contextlib.contextmanager
+def progress(doing: str) -> Iterator[Callable[[int], None]]:
+    """Shows on a terminal that long work goes on. Yields a function that takes the bytes just read."""
+    done, began, read = threading.Event(), time.monotonic(), 0
+
+    def advance(size: int) -> None:
+        nonlocal read
+        read += size
+
+    def draw() -> None:
+        if done.wait(1):
+            return
+        while not done.is_set():
+            amount = f", {read / 1e6:,.0f} MB" if read else ""
+            sys.stderr.write(f"\rsandtrace: {doing}… {time.monotonic() - began:.0f} s{amount}\x1b[K")
+            done.wait(0.25)
+        sys.stderr.write("\r\x1b[K")
+
+    if not sys.stderr.isatty():
+        yield advance
+        return
+    (thread := threading.Thread(target=draw, daemon=True)).start()
+    try:
+        yield advance
+    finally:
+        done.set()
+        thread.join()

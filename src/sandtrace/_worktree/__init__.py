@@ -1,0 +1,1 @@
+"""What the repository says: its files, its settings and its reviewed policy."""

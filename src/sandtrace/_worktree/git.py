@@ -1,0 +1,66 @@
+"""The few questions that sandtrace asks of git. None of them writes to the repository."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from sandtrace._config import ConfigError
+
+_USUAL_NAMES = ("main", "master", "trunk")
+# Inside a git hook these point at another repository or index than the worktree's.
+_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+class Git:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def output(self, *arguments: str, may_fail: bool = False) -> bytes | None:
+        environment = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+        command = ["git", "--no-replace-objects", "--no-optional-locks", *arguments]
+        try:
+            done = subprocess.run(command, cwd=self._root, env=environment, capture_output=True, input=b"")
+        except OSError as error:
+            raise ConfigError(f"{self._root} is a git repository, but git cannot be run: {error.strerror}") from None
+        if done.returncode and not may_fail:
+            raise ConfigError(f"git {arguments[0]} failed in {self._root}: {os.fsdecode(done.stderr).strip()}")
+        return None if done.returncode else done.stdout
+
+    def text(self, *arguments: str, may_fail: bool = False) -> str:
+        return os.fsdecode(self.output(*arguments, may_fail=may_fail) or b"").removesuffix("\n")
+
+    def commit_of(self, ref: str) -> str:
+        # A local branch or tag named origin/main must not stand in for the remote's.
+        for name in (f"refs/remotes/{ref}", ref):
+            if commit := self.text("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}", may_fail=True):
+                return commit
+        raise ConfigError(f"the policy ref {ref!r} does not exist here; in a shallow clone, fetch it first")
+
+    def default_branch(self) -> tuple[str, str] | None:
+        """Its name and commit: the remote's, if there is a remote."""
+        listing = self.text("for-each-ref", "--format=%(refname) %(objectname) %(symref)", "refs/heads", "refs/remotes")
+        refs = {name: (target or name, commit) for name, commit, target in (x.split(" ") for x in listing.splitlines())}
+        if remotes := sorted(self.text("remote").split(), key=lambda remote: remote != "origin"):
+            candidates = [f"refs/remotes/{remote}/{name}" for remote in remotes for name in ("HEAD", *_USUAL_NAMES)]
+        else:
+            names = (*_USUAL_NAMES, self.text("config", "init.defaultBranch", may_fail=True))
+            candidates = [f"refs/heads/{name}" for name in names]
+        for candidate in candidates:
+            if candidate in refs:
+                name, commit = refs[candidate]
+                return name.split("/", 2)[2], commit
+        return None
+
+    def read(self, commit: str, names: tuple[str, ...]) -> dict[str, bytes]:
+        """Those of the named top-level files that the commit has."""
+        present = self.text("ls-tree", "--name-only", commit, "--", *names).splitlines()
+        return {name: self.output("cat-file", "blob", f"{commit}:{name}") or b"" for name in present}
+
+    def index(self) -> dict[str, str]:
+        """Each tracked path, with its object id."""
+        entries = (entry.split("\t", 1) for entry in self.text("ls-files", "-z", "--stage").split("\0") if entry)
+        return {path: facts.split()[1] for facts, path in entries}
+
+    def changed(self) -> set[str]:
+        """Paths that differ from the index, or are neither tracked nor ignored."""
+        return set(self.text("ls-files", "-z", "--modified", "--others", "--exclude-standard").split("\0")) - {""}

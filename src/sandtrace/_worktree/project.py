@@ -1,0 +1,76 @@
+"""A worktree with the settings and the allow-list that count in it."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from sandtrace import _config
+from sandtrace._config import ConfigError
+from sandtrace._loop.allowlist import ALLOWLIST_FILE, Entry, Policy, parse_entries
+from sandtrace._loop.paths import Paths
+from sandtrace._worktree import files
+from sandtrace._worktree.git import Git
+from sandtrace._worktree.settings import REVIEWED, Settings, from_environment, validated
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    git: Git | None
+    settings: Settings
+    policy: Policy
+    pending_settings: Sequence[str]
+
+    def paths(self, other_roots: Sequence[str] = ()) -> Paths:
+        return Paths([str(self.root), *other_roots], lambda: files.listing(self.root, self.git), self.settings.owned)
+
+    def fingerprint(self, outputs: Collection[str] = ()) -> str:
+        return files.fingerprint(self.root, self.git, outputs)
+
+
+def load(
+    start: StrPath | None = None, *, policy_ref: str | None = None, allowlist: StrPath | None = None, **flags: Any
+) -> Project:
+    """`flags` are settings given on the command line; None means not given."""
+    root = _config.find_root(Path(start) if start else None)
+    git = Git(root) if (root / ".git").exists() else None
+    if policy_ref := policy_ref or os.environ.get("SANDTRACE_POLICY_REF"):
+        if git is None:
+            raise ConfigError(f"the policy ref {policy_ref!r} needs a git repository, and {root} is none")
+        ref: tuple[str, str] | None = policy_ref, git.commit_of(policy_ref)
+    else:
+        ref = git.default_branch() if git else None
+    committed = git.read(ref[1], (ALLOWLIST_FILE, _config.SETTINGS_FILE, "pyproject.toml")) if git and ref else {}
+
+    table = local = validated(_config.settings_in(root), "the settings")
+    if ref and (reviewed := _config.settings_from(committed.get)) is not None:
+        reviewed = validated(reviewed, f"the settings on {ref[0]}")
+        table = {key: local[key] for key in local.keys() - REVIEWED}
+        table |= {key: reviewed[key] for key in reviewed.keys() & REVIEWED}
+    pending = sorted(key for key in REVIEWED if table.get(key) != local.get(key))
+    given = validated({key: value for key, value in flags.items() if value is not None}, "the options")
+    settings = Settings.model_validate(table | from_environment() | given)
+
+    today = date.today()
+    if allowlist is not None:
+        if (data := _config.read_optional(Path(allowlist))) is None:
+            raise ConfigError(f"the allow-list {allowlist} does not exist")
+        policy = Policy(str(allowlist), None, _entries(data, str(allowlist)), today=today)
+    else:
+        working = _entries(data := _config.read_optional(root / ALLOWLIST_FILE), ALLOWLIST_FILE)
+        if git is None:
+            policy = Policy("none" if data is None else ALLOWLIST_FILE, None, working, today=today)
+        else:
+            source, commit = ref or ("none", None)
+            counting = _entries(committed.get(ALLOWLIST_FILE), f"{ALLOWLIST_FILE} on {source}")
+            policy = Policy(source, commit, counting, tuple(entry for entry in working if entry not in counting), today)
+    return Project(root, git, settings, policy, pending)
+
+
+def _entries(data: bytes | None, source: str) -> tuple[Entry, ...]:
+    return parse_entries(_config.parse_toml(data or b"", source), source)
