@@ -1,12 +1,12 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint test-backends test-compat campaign bench pin
+.PHONY: demo test lint test-backends test-browser test-compat campaign bench pin
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/python examples/demo/demo.py
 
 test: lint
-	$(BIN)/pytest -n auto --dist worksteal --ignore tests/backends
+	$(BIN)/pytest -n auto --dist worksteal --ignore tests/backends --ignore tests/browser
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -17,6 +17,9 @@ lint: .venv/installed
 test-backends: .venv/installed
 	scripts/install-backends
 	$(BIN)/pytest tests/backends
+
+test-browser: .venv/installed
+	$(BIN)/pytest tests/browser
 
 test-compat: .venv/installed
 	scripts/test-compat

@@ -61,11 +61,12 @@ def read(path: Path, offset: int = 0, *, verify: bool = True) -> Iterator[tuple[
 def routine_records(header: Header, payload: bytes, needle: bytes | None = None) -> Iterator[Record]:
     """With a needle, only those whose encoding holds it."""
     from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
     from sandtrace._logs import otlp
 
     try:
-        request = otlp.ExportLogsServiceRequest.FromString(payload)
+        request = ExportLogsServiceRequest.FromString(payload)
     except DecodeError:
         raise TornBatch("a stored batch is damaged") from None
     seq = header.first_seq

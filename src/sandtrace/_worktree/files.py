@@ -45,7 +45,7 @@ def _version(path: Path, algorithm: str | None, tracked: bool) -> str | None:
 
 def fingerprint(root: Path, git: Git | None, outputs: Collection[str] = ()) -> str:
     index = git.index() if git else {}
-    algorithm = git and ("sha256" if len(next(iter(index.values()), "")) == 64 else "sha1")
+    algorithm = ("sha256" if len(next(iter(index.values()), "")) == 64 else "sha1") if git else None
     changed = git.changed() if git else listing(root, None)
     versions = index | {name: _version(root / name, algorithm, name in index) for name in changed}
     counted = sorted(item for item in versions.items() if item[1] and item[0] not in outputs)
