@@ -1,0 +1,231 @@
+"""Takes secrets out of commands and error texts.
+
+Each finder names stretches of the original text, and all are replaced in one pass, so no rule can hide a secret from
+another. Time is linear: every repeat is possessive or bounded, and a scan resumes after the value that it last read.
+"""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+MARKER = "[REDACTED]"
+SHORTEST_VARIABLE = 6  # a shorter value would match all over ordinary text
+
+_Span = tuple[int, int]
+_regex = functools.cache(re.compile)  # on first use: most processes never need most rules
+
+# A name is secret when one of its words is, unless another shows that it is about a secret: TOKEN_FILE, --no-password.
+_NAME_HINTS = "pass|pw|secret|token|key|auth|cred|cookie|sig|_pat"
+_SECRET_NAME = r"""(?x)
+    (?:passw(?:or)?d|passphrase|secret|token|authorization|credentials?|sshpass|storepass|keypass)\d*(?:_|$)
+    | (?:api|access|account|private|secret|license|master|signing|encryption|subscription|auth|app)_?keys?\d*(?:_|$)
+    | (?:^|_)(?:pass|pwd?|auth|creds|cookie|(?:db|pg|require)pass)$ | _pat$
+"""
+_ABOUT_A_SECRET = r"""(?x)
+    ^(?:no|ask|use|with|show|skip|has|is|max|min|num|next|page|eos|bos|pad|unk|stop|first|second|proxy_pass$)(?:_|$)
+    | _(?:files?|path|dir|url|uri|endpoint|host|port|name|id|arn|ref|type|kind|mode|method|stdin|fd|env|var|sock|helper
+        |command|header|field|user|username|len|length|size|count|limit|budget|usage|ttl|timeout|expiry|minutes|seconds
+        |enabled|required|policy|provider|store|prompt|error|exception|list|index|py|js|ts|go|rs|rb|java|txt|json|ya?ml)$
+"""
+_PUBLIC_KEY = r"(?:PUBLIC|PUB|PRIMARY|FOREIGN|SORT|CACHE|PARTITION|GPG|OBJECT|S3)_KEY"
+_QUERY_ONLY = frozenset({"key", "sig", "signature", "x-amz-signature", "x-goog-signature"})
+
+_GAP = r"""(?:(?:[ \t]|\\\n)++|["'],[ ]?)"""  # between arguments, in a shell's line or in a printed list
+_SEPARATOR = rf"""(?:\\?["'])?\]?(?P<assign>[ \t]*+(?::=|=>|=(?!=)|:(?!:|//)))(?P<blank>[ \t]*+)|{_GAP}(?!["']?-)"""
+_VALUE = r"""(?xs)
+    \$?'(?!\s)((?:[^']++|'\\''|'"'"')*+) | "(?!\s)((?:[^"\\]++|\\.)*+) | \\"(?!\s)((?:[^"\\]++|\\[^"])*+)
+    | ((?:[^\s"'`\\;&|<>]++|\\[^\n"']|[;&](?=[^\s"'=;&]{1,64}+(?!=))|["'](?=\w))++)
+"""
+_REFERENCE = r"\$(?:[A-Z_][A-Z0-9_]*+|\{\w++\}|\(.*+|\{\{.*+)"
+_HARMLESS = rf"(?s){_REFERENCE}|(?i:true|false|null|none|nil|str|string|bytes|[01{{\[])[,)}}]*+"
+_CODE = r"\$[a-z_]++(?!\w)|[a-z_][A-Za-z_.]{0,80}+[(\[]|(?:self|this|args|config|settings|process\.env)\."
+_PROSE = r"[A-Za-z][a-z_]{0,15}+(?:[,)]|[ ]++[A-Za-z=|'])"
+_SCHEME = r"(?i)(?:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm|splunk)[ +]++"
+
+# Hint, pattern. The last group that matched is the secret.
+_SHAPES = (
+    ("://", r"""://[^\s:/"'\[]{0,256}+:(?!\d++[/?,])([^\s/"']+(?=@)|[^\s"'@:]{1,256}+(?=@))"""),
+    ("://", r"://([\w-]{20,}+):?@"),
+    ("hooks", r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]++)"),
+    ("bearer", r"(?i)\bbearer[ ]++((?=[a-z._~+/-]{0,64}+\d|[\w.~+/-]{20})[\w.~+/=-]{6,}+)"),
+    ("authorization", r"""(?i)authorization: ?(?:digest|oauth) ((?:=\\?"[^"\n]{0,512}+"|[^\n"'])++)"""),
+    ("identified", r"(?i)\bidentified (?:with \w++ )?by \\?['\"]([^'\"]++)"),
+    ("password", r"(?i)\b(?:with|encrypted|login|(?:user|role) \w++) password '([^']++)"),
+    ("password", r"\blogin \S{1,256}+\s++password ([^\s'\"]++)"),
+    ("eyj", r"(?<![\w-])(eyJ[\w-]{8,}+(?:\.[\w-]*+){2,4})"),
+    (
+        "private key",
+        r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+        r"(?:((?:[^-]++|-(?!----))++)-----END|((?:\s|\\[rn])*+[\w+/=]{16}[\w+/=\s\\]*+))",
+    ),
+)
+_TOKENS = (
+    (r"gh[pousr]_|github_pat_", r"\w{20,}+"),
+    (r"gl(?:pat|rt|dt)-|xox[abeprs]-|xapp-|pypi-AgE|ya29\.|hvs\.|dckr_pat_|GOCSPX-", r"[\w.-]{16,}+"),
+    (r"sk-", r"(?=[a-z-]{0,64}+[A-Z\d])[\w-]{20,}+"),
+    (r"[sr]k_(?:live|test)_|whsec_", r"[A-Za-z\d]{16,}+"),
+    (r"npm_|hf_|gsk_|xai-|e2b_|dop_v1_|shpat_", r"[A-Za-z\d]{30,}+"),
+    (r"AKIA|ASIA", r"[A-Z\d]{16}\b"),
+    (r"AIza", r"[\w-]{35}"),
+    (r"SG\.", r"[\w-]{22}\.[\w-]{43}"),
+)
+
+# Program, and the option whose value is a password there though it means something else elsewhere.
+_OPTIONS = (
+    ("curl", rf"(?P<pair>-[sSfLkviI]{{0,6}}[uU]|--(?:proxy-)?user(?![\w-]))(?:=|{_GAP})?|-b{_GAP}(?=\S{{1,64}}=)"),
+    ("mysql|mariadb", r"-p(?!\d++:\d)"),
+    ("sshpass", rf"(?<=sshpass.)-p{_GAP}?|(?<=sshpass', ')-p{_GAP}?"),
+    ("login|mongosh|mongodump|mongorestore", rf"-p(?:=|{_GAP})"),
+    ("redis-cli", rf"-a{_GAP}"),
+    ("sqlcmd|zip", rf"-P{_GAP}"),
+    ("ldapsearch|ldapadd|ldapmodify", rf"-w{_GAP}"),
+    ("openssl", rf"-k{_GAP}"),
+    ("secret set", rf"(?:-b|--body)(?:=|{_GAP})"),
+)
+_ARGUMENTS = r"""(?:[^\n;|&'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)*+"""
+
+_TOKEN_HINTS = "|".join(prefix for prefix, _ in _TOKENS).lower()
+_TOKEN = "|".join(f"(?:{prefix}){rest}" for prefix, rest in _TOKENS)
+_ANY_HINT = "|".join([_NAME_HINTS, _TOKEN_HINTS, *(hint for hint, _ in (*_SHAPES, *_OPTIONS))])
+
+
+def redact(text: str, patterns: Iterable[re.Pattern[str]] = ()) -> str:
+    """`text` with each secret, and each match of the user's `patterns`, replaced by a marker."""
+    spans = [match.span() for pattern in patterns for match in pattern.finditer(text) if match[0]]
+    for value in _environment.secrets():
+        if value in text:
+            spans += (match.span() for match in re.finditer(re.escape(value), text))
+    lowered = text.lower()
+    if _regex(_ANY_HINT).search(lowered):
+        spans += (
+            (start, end)
+            for find in (_shapes, _named_values, _option_values)
+            for start, end in find(text, lowered)
+            if start < end and not _regex(_HARMLESS).fullmatch(text, start, end)
+        )
+    if not spans:
+        return text
+    kept: list[str] = []
+    position = 0
+    for start, end in sorted(spans):
+        if start > position or not kept:
+            kept.append(text[position:start])
+        position = max(position, end)
+    return MARKER.join([*kept, text[position:]])
+
+
+def _shapes(text: str, lowered: str) -> Iterator[_Span]:
+    patterns = [pattern for hint, pattern in _SHAPES if hint in lowered]
+    if _regex(_TOKEN_HINTS).search(lowered):
+        patterns.append(rf"(?:(?<![A-Za-z\d])|(?<=\\n)|(?<=%\w\w)|(?<=\s-\w))({_TOKEN})")
+    for pattern in patterns:
+        for match in _regex(pattern).finditer(text):
+            yield match.span(match.lastindex or 0)
+
+
+def _named_values(text: str, lowered: str) -> Iterator[_Span]:
+    """Values of variables, options, headers, query parameters and fields whose name is a secret's."""
+    if not _regex(_NAME_HINTS).search(lowered):
+        return
+    names = _regex(rf"(?<![\w.-])(?=[\w.-]{{0,120}}?(?i:{_NAME_HINTS}))(?P<name>[\w.-]{{2,128}}+)(?:{_SEPARATOR})")
+    position = 0
+    while match := names.search(text, position):
+        position = match.end("name")
+        if span := _named_value(text, match):
+            yield span
+            position = span[1]
+
+
+def _named_value(text: str, match: re.Match[str]) -> _Span | None:
+    name, assign, start = match["name"], match["assign"], match.end()
+    before = text[max(match.start() - 4, 0) : match.start()]
+    in_query = assign == "=" and before.endswith(("?", "&"))
+    if not (_is_secret(name) or (in_query and name.lower() in _QUERY_ONLY)):
+        return None
+    if not assign and not (name.startswith("-") or (before in ("set ", "ENV ") and not name.isalpha())):
+        return None
+    if (assign == "=" and match["blank"]) or (assign == ":" and before.endswith("/")):
+        return None  # an empty variable before a command, or a path
+    if in_query and text[start : start + 1] not in ("'", '"'):
+        return _stretch(r"""[^\s"'&#\\]*+""", text, start)
+    if assign and before.endswith(("'", '"')) and text[match.end("name")] in "=:":
+        # The quotes hold the name too, as in -H "X-Api-Key: …", so the value runs to where they close.
+        rest = rf"(?:[^{before[-1]}\n&\\]++|&(?!\w++=)|\\(?!{before[-1]}))*+"
+        return _stretch(rest, text, _past_scheme(text, start))
+    if _regex(_CODE).match(text, start):
+        return None
+    if (after := _past_scheme(text, start)) > start:
+        return _value(text, after)
+    is_sentence = (match["blank"] or before.endswith("(")) and _regex(_PROSE).match(text, start)
+    if is_sentence or (span := _value(text, start)) is None:
+        return None
+    return _past_scheme(text, span[0]), span[1]
+
+
+def _option_values(text: str, lowered: str) -> Iterator[_Span]:
+    for programs, option in _OPTIONS:
+        if not _regex(programs).search(lowered):
+            continue
+        calls, options = _regex(rf"(?s)(?:{programs}){_ARGUMENTS}"), _regex(rf"""(?<=[\s"'])(?:{option})""")
+        position = 0
+        while call := calls.search(text, position):
+            while match := options.search(text, max(position, call.start()), call.end()):
+                start, position = _value(text, match.end()) or (match.end(), match.end())
+                if match.lastgroup == "pair":  # user:password, or a key given as the user with no password
+                    colon = text.find(":", start, position)
+                    yield (start, colon) if colon in (-1, position - 1) else (colon + 1, position)
+                else:
+                    yield start, position
+            position = max(position, call.end())
+
+
+def _value(text: str, start: int) -> _Span | None:
+    """The argument that begins at `start`, without its quotes."""
+    match = _regex(_VALUE).match(text, start)
+    return match.span(match.lastindex or 0) if match else None
+
+
+def _stretch(pattern: str, text: str, start: int) -> _Span:
+    match = _regex(pattern).match(text, start)
+    return match.span() if match else (start, start)
+
+
+def _past_scheme(text: str, start: int) -> int:
+    return _stretch(_SCHEME, text, start)[1]
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_secret(name: str) -> bool:
+    words = "_".join(_regex(r"[A-Z]?[a-z\d]+|[A-Z\d]+(?![a-z])").findall(name)).lower()
+    if name == "PWD" or _regex(_ABOUT_A_SECRET).search(words):
+        return False
+    if name.endswith("_KEY"):  # by custom a credential in a variable's name, though seldom in code
+        return not _regex(_PUBLIC_KEY).search(name)
+    return bool(_regex(_SECRET_NAME).search(words))
+
+
+class _Environment:
+    """The values of secret-named variables, worked out again only when the environment has changed."""
+
+    def __init__(self) -> None:
+        self._known: tuple[Mapping[Any, Any], list[str]] = ({}, [])
+
+    def secrets(self) -> list[str]:
+        # Comparing the dict behind os.environ costs a fraction of decoding every variable through its public face.
+        current = getattr(os.environ, "_data", os.environ)
+        seen, values = self._known
+        if current != seen:
+            seen = current.copy()
+            named = (os.fsdecode(value).strip() for name, value in seen.items() if _is_secret(os.fsdecode(name)))
+            values = [value for value in named if len(value) >= SHORTEST_VARIABLE and not _is_path(value)]
+            self._known = seen, values
+        return values
+
+
+def _is_path(value: str) -> bool:
+    return value.startswith("/") and os.path.exists(value)
+
+
+_environment = _Environment()
