@@ -1,12 +1,12 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint test-backends test-browser test-compat campaign bench pin
+.PHONY: demo test lint test-backends test-system test-compat campaign bench pin
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/python examples/demo/demo.py
 
 test: lint
-	$(BIN)/pytest -n auto --dist worksteal --ignore tests/backends --ignore tests/browser
+	$(BIN)/pytest -n auto --dist worksteal --ignore tests/backends -m "not system"
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -18,8 +18,8 @@ test-backends: .venv/installed
 	scripts/install-backends
 	$(BIN)/pytest tests/backends
 
-test-browser: .venv/installed
-	$(BIN)/pytest tests/browser
+test-system: .venv/installed
+	$(BIN)/pytest --ignore tests/backends -m system
 
 test-compat: .venv/installed
 	scripts/test-compat
