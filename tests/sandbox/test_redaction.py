@@ -207,7 +207,7 @@ def test_a_private_key_goes_even_without_its_last_line(kind, newline):
         ("db:\n  password: §\n  host: db", "letters"),
         ("PASSWORD='§' run", "$ecret"),
         ("PASSWORD=§ run", "pässwörd密码"),
-        ("curl -H 'Authorization: §' a.test", 'Digest username="bob", response="6629fae4"'),
+        ("curl -H 'Authorization: Digest §' a.test", 'username="bob", response="6629fae4"'),
         ("curl -H 'Cookie: §' a.test", "theme=dark; session=abc"),
     ],
 )

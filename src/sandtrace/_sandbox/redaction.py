@@ -1,7 +1,7 @@
 """Takes secrets out of commands and error texts.
 
 Each finder names stretches of the original text, and all are replaced in one pass, so no rule can hide a secret from
-another. Time is linear: every repeat is possessive or bounded, and a scan resumes after the value that it last read.
+another. Time is linear: no pattern starts again inside a run that it gave up on, and scans resume after each value.
 """
 
 import functools
@@ -39,7 +39,7 @@ _VALUE = r"""(?xs)
     | ((?:[^\s"'`\\;&|<>]++|\\[^\n"']|[;&](?=[^\s"'=;&]{1,64}+(?!=))|["'](?=\w))++)
 """
 _REFERENCE = r"\$(?:[A-Z_][A-Z0-9_]*+|\{\w++\}|\(.*+|\{\{.*+)"
-_HARMLESS = rf"(?s){_REFERENCE}|(?i:true|false|null|none|nil|str|string|bytes|[01{{\[])[,)}}]*+"
+_HARMLESS = rf"(?s){_REFERENCE}|(?i:true|false|yes|no|null|none|nil|str|string|bytes|[01{{\[])[,)}}]*+"
 _CODE = r"\$[a-z_]++(?!\w)|[a-z_][A-Za-z_.]{0,80}+[(\[]|(?:self|this|args|config|settings|process\.env)\."
 _PROSE = r"[A-Za-z][a-z_]{0,15}+(?:[,)]|[ ]++[A-Za-z=|'])"
 _SCHEME = r"(?i)(?:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm|splunk)[ +]++"
@@ -54,7 +54,7 @@ _SHAPES = (
     ("identified", r"(?i)\bidentified (?:with \w++ )?by \\?['\"]([^'\"]++)"),
     ("password", r"(?i)\b(?:with|encrypted|login|(?:user|role) \w++) password '([^']++)"),
     ("password", r"\blogin \S{1,256}+\s++password ([^\s'\"]++)"),
-    ("eyj", r"(?<![\w-])(eyJ[\w-]{8,}+(?:\.[\w-]*+){2,4})"),
+    ("eyj", r"(?:(?<![\w-])|(?<=\\n)|(?<=%\w\w)|(?<=\s-\w))(eyJ[\w-]{8,}+(?:\.[\w-]*+){2,4})"),
     (
         "private key",
         r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
@@ -144,24 +144,27 @@ def _named_value(text: str, match: re.Match[str]) -> _Span | None:
     in_query = assign == "=" and before.endswith(("?", "&"))
     if not (_is_secret(name) or (in_query and name.lower() in _QUERY_ONLY)):
         return None
-    if not assign and not (name.startswith("-") or (before in ("set ", "ENV ") and not name.isalpha())):
+    if not assign and not (name.startswith("-") or (before.endswith(("set ", "ENV ", "/:")) and not name.isalpha())):
         return None
     if (assign == "=" and match["blank"]) or (assign == ":" and before.endswith("/")):
         return None  # an empty variable before a command, or a path
     if in_query and text[start : start + 1] not in ("'", '"'):
         return _stretch(r"""[^\s"'&#\\]*+""", text, start)
-    if assign and before.endswith(("'", '"')) and text[match.end("name")] in "=:":
-        # The quotes hold the name too, as in -H "X-Api-Key: …", so the value runs to where they close.
-        rest = rf"(?:[^{before[-1]}\n&\\]++|&(?!\w++=)|\\(?!{before[-1]}))*+"
-        return _stretch(rest, text, _past_scheme(text, start))
-    if _regex(_CODE).match(text, start):
+    after = _past_scheme(text, start)
+    is_script = before[:-1].endswith(("-c ", "lc ", "nd "))  # sh -c '…', and Python's "Command '…' timed out"
+    is_quoted = assign and before.endswith(("'", '"')) and text[match.end("name")] in "=:" and not is_script
+    if after == start and (not is_quoted or name.isalpha()) and _is_no_literal(text, match, before):
         return None
-    if (after := _past_scheme(text, start)) > start:
-        return _value(text, after)
-    is_sentence = (match["blank"] or before.endswith("(")) and _regex(_PROSE).match(text, start)
-    if is_sentence or (span := _value(text, start)) is None:
-        return None
-    return _past_scheme(text, span[0]), span[1]
+    if is_quoted:  # with the name, as in -H "X-Api-Key: …", so the value runs to where the quotes close
+        return _stretch(rf"(?:[^{before[-1]}\n&\\]++|&(?!\w++=)|\\(?!{before[-1]}))*+", text, after)
+    span = _value(text, after)
+    return span and (_past_scheme(text, span[0]), span[1])
+
+
+def _is_no_literal(text: str, match: re.Match[str], before: str) -> bool:
+    """Whether source code follows the name, or the rest of a sentence."""
+    may_be_prose = match["blank"] or before.endswith("(")
+    return bool(_regex(_CODE).match(text, match.end()) or (may_be_prose and _regex(_PROSE).match(text, match.end())))
 
 
 def _option_values(text: str, lowered: str) -> Iterator[_Span]:
