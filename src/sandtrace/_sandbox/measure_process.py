@@ -6,12 +6,16 @@ of them when a timeout kills the shell.
 """
 
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
+
+if sys.platform == "linux":
+    import resource  # noqa: F401  `os.wait4` imports it after it has reaped, when a failure would lose the exit code
 
 _FASTEST_S = 0.002
 _SLOWEST_S = 0.02
