@@ -1,0 +1,243 @@
+"""The events among plain lines: crashes, and log lines in Python's default form or in logfmt."""
+
+import re
+from collections.abc import Mapping
+
+from sandtrace._logs import stacks
+from sandtrace._logs.json_lines import json_record
+from sandtrace._logs.levels import ERROR, severity_of
+from sandtrace._logs.record import Record
+
+_KEPT_LINES, _KEPT_WIDTH = 1_000, 2_000
+
+
+class Block:
+    """An event that may go on in the next line. Blank lines never reach it."""
+
+    patience = 0  # how many more lines that mean nothing may come before it goes on
+    number = 0  # of its first line
+
+    def __init__(self, line: str) -> None:
+        self.lines = [line]
+
+    def take(self, line: str) -> bool:
+        """Adds the line if it belongs to the event."""
+        return False
+
+    def record(self) -> Record | None:
+        """None if it was no event after all."""
+        raise NotImplementedError
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether it must go on, even if another writer's JSON line comes between."""
+        return False
+
+    def keep(self, line: str) -> bool:
+        if len(self.lines) >= _KEPT_LINES:  # both ends of a stack matter, its middle does not
+            del self.lines[_KEPT_LINES // 2]
+        self.lines.append(line[:_KEPT_WIDTH])
+        return True
+
+    def crash(self, message: str, name: str | None, text: str | None, *more: stacks.Frame) -> Record:
+        stack = "\n".join(self.lines)
+        file, line = stacks.innermost_own([*stacks.frames(stack), *more])
+        return Record(0, ERROR, message, file=file, line=line, exception_type=name, exception_message=text, stack=stack)
+
+
+class LogLine(Block):
+    """An error waits for the traceback that may follow it."""
+
+    _BETWEEN = re.compile(r"(?:future|handle|task|protocol|transport): |-{20,}$")  # asyncio and unittest
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def take(self, line: str) -> bool:
+        return self._BETWEEN.match(line) is not None
+
+    def record(self) -> Record:
+        return self._record
+
+    def join(self, crash: Record) -> Record:
+        """The one event that this line and the stack after it are."""
+        logged = self._record
+        # A server's bare `ERROR: Exception in ASGI application` says nothing that the exception doesn't.
+        if logged.fields or logged.time:
+            crash.message = f"{logged.message}: {crash.message}"
+        crash.time, crash.severity, crash.service = logged.time, logged.severity, logged.service
+        crash.request_id, crash.trace_id, crash.span_id = logged.request_id, logged.trace_id, logged.span_id
+        crash.fields = logged.fields or {"logged": logged.message}
+        return crash
+
+
+class PythonTraceback(Block):
+    _CHAIN = ("During handling of the above exception", "The above exception was the direct cause")
+    _EXCEPTION = re.compile(r"[^\W\d][\w.<>]*+(?::|$)")
+    _GROUP = re.compile(r" +[|+](?:[ -]|$)")
+
+    def __init__(self, line: str) -> None:
+        start = line[: -len(stacks.TRACEBACK)]
+        self._margin = "" if start.strip() else start
+        self._grouped = start.endswith("Exception Group ")
+        self._expects = "anything" if self._grouped else "exception"
+        self.patience = 20
+        super().__init__(line if self._grouped else stacks.TRACEBACK)
+
+    @property
+    def unfinished(self) -> bool:
+        return self._expects != "anything"
+
+    def take(self, line: str) -> bool:
+        line = line.removeprefix(self._margin)
+        if line.endswith(stacks.TRACEBACK):
+            if self._expects != "traceback" and not (self._grouped and line.lstrip().startswith("|")):
+                return False
+            self._grouped = line.lstrip().startswith(("+", "|"))
+            self._expects = "anything" if self._grouped else "exception"
+        elif line.startswith(self._CHAIN):
+            self._expects = "traceback"
+        elif self._expects != "exception":
+            return self._grouped and self._GROUP.match(line) is not None and self.keep(line)
+        elif not line.startswith((" ", "> File")):
+            if not self._EXCEPTION.match(line) or _LEVEL_AND_COLON.match(line):
+                return False
+            self._expects = "anything"
+        self.patience = 20  # an exception's message may have several lines
+        return self.keep(line)
+
+    def record(self) -> Record:
+        name, text = stacks.exception_of("\n".join(self.lines))
+        return self.crash(": ".join(filter(None, (name, text))) or "a traceback that is cut off", name, text)
+
+
+class PythonSyntaxError(Block):
+    """The main script did not compile, so there is no call to show."""
+
+    _END = re.compile(r"(SyntaxError|IndentationError|TabError): (.*)")
+
+    def take(self, line: str) -> bool:
+        is_part = line.startswith("    ") or self._END.match(line)
+        return bool(is_part) and not self._END.match(self.lines[-1]) and self.keep(line)
+
+    def record(self) -> Record | None:
+        match = self._END.match(self.lines[-1])
+        return self.crash(match[0], match[1], match[2]) if match else None
+
+
+class Stack(Block):
+    """An exception and its `at` lines, as Node and Java print them."""
+
+    _FRAME = re.compile(r"\s+at \S.*(?:\)|:\d+)(?: [{~\[].*|,)?$")
+    _MORE = re.compile(r"\s|Caused by: |Emitted '\w+' event |[\]}]+$")
+
+    def __init__(self, line: str) -> None:
+        super().__init__(line)
+        self._headline = re.sub(r'^(?:Uncaught|Exception in thread ".*?") ', "", line)
+        self._certain = False
+        self.patience = 30
+
+    def take(self, line: str) -> bool:
+        if self._FRAME.match(line):
+            self._certain, self.patience = True, 0
+            return self.keep(line)
+        return not self.patience and self._certain and self._MORE.match(line) is not None and self.keep(line)
+
+    def record(self, *more: stacks.Frame) -> Record | None:
+        return self.crash(self._headline, *stacks.exception_of(self._headline), *more) if self._certain else None
+
+
+class NodeCrash(Stack):
+    """A place, its source line and a caret, and then whatever was thrown."""
+
+    def __init__(self, line: str) -> None:
+        super().__init__(line)
+        self._headline, self.patience = "", 1
+
+    def take(self, line: str) -> bool:
+        if not self._certain:
+            self._certain = not line.strip(" \t^")
+            return self._certain and self.keep(line)
+        if not self._headline:
+            self._headline, self.patience = line, 30
+            return self.keep(line)
+        return super().take(line)
+
+    def record(self, *more: stacks.Frame) -> Record | None:
+        path, _, line = self.lines[0].rpartition(":")
+        self._headline = self._headline or "an uncaught exception"
+        return super().record((path, int(line)))
+
+
+class Panic(Block):
+    """Go's panics and fatal errors, and the fatal errors of Python and PHP."""
+
+    _GOROUTINE = re.compile(r"goroutine \d+ .*\]:$|runtime stack:")
+    _MORE = re.compile(r"\t|created by |\[signal |[^\s(]\S*\(.*\)$|  File |(?:Current t|T)hread 0x|Stack trace:|#\d+ ")
+    _START = re.compile(
+        r"(?:.* http: )?(panic|fatal error|Fatal Python error|(?:PHP )?\w+ error)(?: serving \S+)?: +(.*)"
+    )
+
+    def __init__(self, line: str) -> None:
+        super().__init__(line)
+        self._certain = not line.startswith("fatal error")  # compilers say that too
+        self.patience = 10
+
+    def take(self, line: str) -> bool:
+        if self._GOROUTINE.match(line):
+            self._certain, self.patience = True, 2
+            return self.keep(line)
+        return self._MORE.match(line) is not None and self.keep(line)
+
+    def record(self) -> Record | None:
+        match = self._START.match(self.lines[0])
+        return self.crash(f"{match[1]}: {match[2]}", match[1], match[2]) if match and self._certain else None
+
+
+_CRASHES: dict[str, tuple[type[Block], str]] = {
+    "python": (PythonTraceback, rf".*{re.escape(stacks.TRACEBACK)}$"),
+    "syntax": (PythonSyntaxError, r'  File ".+", line \d+$'),
+    "node": (NodeCrash, r"(?:/|file:|node:|\[eval\]|\[stdin\]|<anonymous_script>).{0,999}?:\d{1,9}$"),
+    "stack": (Stack, rf'(?:Uncaught |Exception in thread ".{{0,200}}?" )?{stacks.HEADLINE.pattern}'),
+    "panic": (
+        Panic,
+        r"(?:panic|fatal error|Fatal Python error|PHP (?:Fatal|Parse) error|.* http: panic serving \S+): ",
+    ),
+}
+_CRASH = re.compile("|".join(f"(?P<{name}>{pattern})" for name, (_, pattern) in _CRASHES.items()))
+_LEVEL_AND_COLON = re.compile(r"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL|FATAL):")
+_PYTHON_LINE = re.compile(r"(debug|info|warning|error|critical|fatal):(?:([^\s:]++):)?(.*)", re.IGNORECASE)
+_PAIR = re.compile(r"""(?<!\S)([\w.@-]++)=("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\S*+)""")
+_ESCAPED = re.compile(r"\\(.)")
+
+
+def opened_by(line: str, fields: Mapping[str, str]) -> Block | None:
+    """The event that begins with this line, if any."""
+    if record := _python_line(line) or ("=" in line and _logfmt(line, fields)):
+        return LogLine(record)
+    match = _CRASH.match(line)
+    return _CRASHES[match.lastgroup][0](line) if match and match.lastgroup else None
+
+
+def _python_line(line: str) -> Record | None:
+    if (match := _PYTHON_LINE.match(line)) is None:
+        return None
+    level, logger, message = match.groups()
+    severity = severity_of(level)
+    if logger:
+        return Record(0, severity, message, fields={"logger": logger})
+    # Without a logger's name it may be any tool's remark: pip's `WARNING: …` must not make a run look observed.
+    return Record(0, severity, message.strip()) if level.isupper() and severity >= ERROR else None
+
+
+def _logfmt(line: str, fields: Mapping[str, str]) -> Record | None:
+    pairs: dict[str, str] = {}
+    for key, value in _PAIR.findall(line):
+        if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
+            value = _ESCAPED.sub(lambda match: {"n": "\n", "t": "\t"}.get(match[1], match[1]), value[1:-1])
+        pairs.setdefault(key, value)
+    # Prose that mentions level=error neither begins with a pair nor has a message.
+    if not (_PAIR.match(line.lstrip("0123456789TZ:/.,+- ")) or "msg" in pairs):
+        return None
+    record = json_record(pairs, fields)
+    return record if record and record.severity else None

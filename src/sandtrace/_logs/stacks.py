@@ -1,0 +1,77 @@
+"""Reads the stack traces of Python, Node, Go, Java and PHP."""
+
+import re
+from typing import Any
+
+TRACEBACK = "Traceback (most recent call last):"
+Frame = tuple[str, int]
+
+_PYTHON_FRAME = re.compile(r'^[ |>]*+File "([^"\n]+)", line (\d{1,9})', re.MULTILINE)
+_FRAME = re.compile(
+    r"""^(?: [ \t]++at\ (?:[^(\n]*+\(|async\ )?([^(\n][^\n]{0,999}?):(\d{1,9})(?::\d+)?\)?(?:\ [{~\[].*|,)?$  # Node, Java
+           | \t?(\S[^\n]{0,999}?\.(?:go|s|php)):(\d{1,9})(?:\ \+0x.*)?$                                   # Go, monolog
+           | \#\d+\ (/[^(\n]+)\((\d{1,9})\):                                                              # PHP
+        )""",
+    re.MULTILINE | re.VERBOSE,
+)
+_DEPENDENCY = re.compile(
+    r"""(?:^|/)(?:site-packages|dist-packages|node_modules|vendor|\.venv|pkg/mod|\.cargo/registry)/
+      | (?:^|/)lib(?:64)?/(?:python|pypy)\d[\d.]*t?/
+      | ^node: | ^<frozen\ | ^internal/.*\.js$
+      | @v\d+\.\d+\.\d+[^/]*/                             # a Go module, in a build with -trimpath
+      | ^/usr/(?:local|lib|share)/go[^/]*/src/ | ^/usr/share/php/
+      | (?:^|/go[^/]*/src/|/x64/src/|/libexec/src/)(?:runtime|testing|reflect|net/http|log/slog)/[\w/]+\.(?:go|s)$
+    """,
+    re.VERBOSE,
+)
+_PYTHON_EXCEPTION = re.compile(r"([^\W\d][\w.<>]*+)(?:: ?(.*))?")
+# The first line of a stack in Node or Java.
+HEADLINE = re.compile(r"([\w.$]{0,200}(?:Error|Exception|Throwable)\w*+)(?: \[\w+\])?(?:: ?(.*))?$")
+
+
+def frames(stack: str) -> list[Frame]:
+    """The files and lines of a stack, the innermost first."""
+    if python := _PYTHON_FRAME.findall(stack):
+        ordered = python if "most recent call first" in stack else reversed(python)
+        return [(path, int(line)) for path, line in ordered]
+    return [(match[last - 1], int(match[last])) for match in _FRAME.finditer(stack) if (last := match.lastindex)]
+
+
+def is_dependency(path: str) -> bool:
+    """Whether a file belongs to an installed package or to a language's runtime."""
+    return _DEPENDENCY.search(path) is not None
+
+
+def innermost_own(found: list[Frame]) -> Frame | tuple[None, None]:
+    """Code without a file, such as a dataclass's methods, comes after all other own code, and dependencies last."""
+    return min(found, key=lambda frame: (is_dependency(frame[0]), frame[0].startswith("<")), default=(None, None))
+
+
+def exception_of(stack: str) -> tuple[str | None, str | None]:
+    """The type of the exception that a stack belongs to, and the first line of its message."""
+    # Of a group, the last member says more than the group does.
+    before, found, after = stack.rpartition(TRACEBACK)
+    if found:
+        margin = before.rpartition("\n")[2].replace("+ Exception Group ", "| ").replace("Exception Group ", "")
+        margin = "" if margin.strip(" |") else margin
+        lines = (line.removeprefix(margin) for line in after.split("\n"))
+        match = next(filter(None, map(_PYTHON_EXCEPTION.fullmatch, lines)), None)
+    else:
+        match = HEADLINE.match(stack.partition("\n")[0])
+    return (match[1], match[2] or None) if match else (None, None)
+
+
+def as_text(stack: list[Any]) -> str:
+    """A stack that a logger wrote as a list, in the text form of its language."""
+    lines = []
+    for item in stack:
+        match item:
+            case str():
+                lines.append(item.rstrip("\n"))
+            case {"exc_type": name, "exc_value": text, "frames": list(calls)}:  # structlog: the last raised is first
+                shown = [f'  File "{c.get("filename")}", line {c.get("lineno")}' for c in calls if isinstance(c, dict)]
+                lines[:0] = [TRACEBACK, *shown, f"{name}: {text}"]
+            case {"file": file, "line": line} | {"source": file, "line": line}:  # log4j2, zerolog
+                function = ".".join(str(item[key]) for key in ("class", "method", "func") if key in item)
+                lines.append(f"\tat {function}({file}:{line})")
+    return "\n".join(lines)
