@@ -1,0 +1,40 @@
+"""Starts sandtrace in any Python that has this folder on its path. It must parse and stay silent in all of them."""
+
+import os
+import sys
+
+
+def _can_import(name):  # type: (str) -> bool
+    try:
+        __import__(name)
+    except Exception:
+        return False
+    return True
+
+
+def _start():  # type: () -> None
+    if os.environ.get("SANDTRACE_SPOOL") and _can_import("sandtrace._distro.startup"):
+        sys.modules["sandtrace._distro.startup"].join_run()
+
+
+def _is_in_the_way(folder):  # type: (str) -> bool
+    # The start-up file of opentelemetry-instrument prints an error in a Python that lacks OpenTelemetry.
+    if folder.endswith(os.path.join("opentelemetry", "instrumentation", "auto_instrumentation")):
+        return not _can_import("opentelemetry.instrumentation.auto_instrumentation")
+    return os.path.abspath(folder) == os.path.dirname(os.path.abspath(__file__))
+
+
+def _run_the_shadowed_module():  # type: () -> None
+    sys.path[:] = [folder for folder in sys.path if not _is_in_the_way(folder)]
+    this = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if not str(error).rstrip("'").endswith("sitecustomize"):
+            raise
+        sys.modules["sitecustomize"] = this
+
+
+if __name__ == "sitecustomize":
+    _start()
+    _run_the_shadowed_module()

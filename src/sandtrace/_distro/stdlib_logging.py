@@ -1,0 +1,104 @@
+"""The logging bridge. It is no handler, so the program's own set-up can neither remove nor notice it."""
+
+import logging
+import os
+import threading
+from collections.abc import Mapping
+from time import time_ns
+from typing import Any
+
+import msgspec
+
+from sandtrace import _semconv as sc
+from sandtrace._distro import hub
+from sandtrace._logs.levels import DEBUG, ERROR, FATAL, INFO, TRACE, WARN
+from sandtrace._logs.record import Record
+from sandtrace._logs.spool import text_of
+
+_SEVERITIES = (TRACE, DEBUG, INFO, WARN, ERROR, FATAL)
+_NOT_EXTRAS = frozenset(vars(logging.LogRecord("", 0, "", 0, "", (), None))) | {
+    *("message", "asctime", "_logger", "_name"),  # added by formatters and by structlog
+    *("otelSpanID", "otelTraceID", "otelTraceSampled", "otelServiceName"),
+}
+
+
+def severity(level: int) -> int:
+    return _SEVERITIES[max(0, min(level // 10, 5))]
+
+
+def install() -> None:
+    # Handlers count stack frames to find the caller, and skip those of the logging module. So this
+    # takes the place of the method, file name included, where a wrapper would add a frame.
+    original = logging.Logger.handle.__code__
+    _handle.__code__ = _handle.__code__.replace(
+        co_filename=original.co_filename, co_firstlineno=original.co_firstlineno, co_name=original.co_name
+    )
+    logging.Logger.handle = _handle  # type: ignore[method-assign]
+
+
+def _handle(self: logging.Logger, record: logging.LogRecord) -> None:
+    thread = hub.thread
+    if self.disabled or thread.exporting or not (kept := self.filter(record)):
+        return
+    record = kept if isinstance(kept, logging.LogRecord) else record
+    time, outer, thread.handling = time_ns(), thread.handling, record
+    try:
+        self.callHandlers(record)
+    finally:
+        thread.handling = outer
+        # Only now, because handlers' filters add request ids and remove secrets.
+        if hub.sinks and record is not outer:
+            _publish(record, time)
+
+
+@hub.guarded
+def _publish(log: logging.LogRecord, time: int) -> None:
+    if _is_on_record(log) or (log.levelno < logging.ERROR and str(log.name).startswith("opentelemetry.")):
+        return
+    line = log.lineno if type(log.lineno) is int else None
+    record = Record(time, severity(log.levelno), _message(log), "python", log.pathname, line)
+    if (event := _event(log, record.message)) is not None:
+        record = hub.structured(event, record)
+    attributes = vars(log)
+    if not _NOT_EXTRAS.issuperset(attributes):
+        hub.add_fields(record, {name: value for name, value in attributes.items() if name not in _NOT_EXTRAS})
+    record.fields.setdefault("logger", log.name)
+    if isinstance(log.exc_info, tuple):
+        hub.add_exception(record, log.exc_info[1])
+    record.stack = record.stack or log.exc_text or log.stack_info
+    hub.publish_own(record)
+
+
+def _is_on_record(log: logging.LogRecord) -> bool:
+    """Whether a logger was handed this event second-hand, by another library, an exception hook or a queue's listener."""
+    if hub.thread.relayed_from == (log.pathname, log.lineno):
+        return True
+    if isinstance(log.exc_info, tuple) and log.exc_info[1] is hub.thread.uncaught is not None:
+        return True
+    if "message" not in vars(log):  # a queue's handler formats what it passes on
+        return False
+    if log.process == os.getpid():
+        return log.thread not in (None, threading.get_ident())
+    return log.processName not in (None, "MainProcess") and sc.ENV_SPOOL in os.environ
+
+
+def _message(log: logging.LogRecord) -> str:
+    try:
+        return log.getMessage()
+    except Exception:
+        return f"{text_of(log.msg)} % {text_of(log.args)}" if log.args else text_of(log.msg)
+
+
+def _event(log: logging.LogRecord, message: str) -> Mapping[str, Any] | None:
+    if (event := hub.thread.structured) is not None:
+        hub.thread.structured = None
+        if text_of(event.get("event")) in message:
+            return event
+    if isinstance(log.msg, dict):
+        return log.msg
+    if message.startswith('{"'):
+        try:
+            return msgspec.json.decode(message, type=dict[str, Any])
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            pass
+    return None

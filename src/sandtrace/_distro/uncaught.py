@@ -1,0 +1,85 @@
+"""Exceptions that nothing caught are errors, wherever their tracebacks are printed, and also if they are not."""
+
+import atexit
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from time import time_ns
+from typing import Any
+
+from sandtrace._distro import hub
+from sandtrace._distro.imports import when_imported
+from sandtrace._logs import stacks
+from sandtrace._logs.levels import ERROR
+from sandtrace._logs.record import Record
+
+
+def install() -> None:
+    _watch_main_thread()
+    _watch_threads()
+    when_imported("asyncio.base_events", _watch_tasks)
+
+
+@hub.guarded
+def _publish(error: BaseException | None) -> None:
+    if not hub.sinks or error is None or isinstance(error, KeyboardInterrupt | SystemExit):
+        return
+    record = Record(time_ns(), ERROR, channel="python")
+    hub.add_exception(record, error)
+    record.message = ": ".join(filter(None, (record.exception_type, record.exception_message)))
+    record.file, record.line = stacks.innermost_own(stacks.frames(record.stack or ""))
+    hub.publish_own(record)
+
+
+def _report(error: BaseException | None, hook: Callable[..., object], *args: object) -> None:
+    """The error goes on record first, since a hook may end the process. If the hook logs it, that is no second one."""
+    _publish(error)
+    outer, hub.thread.uncaught = hub.thread.uncaught, error
+    try:
+        hook(*args)
+    finally:
+        hub.thread.uncaught = outer
+
+
+def _watch_main_thread() -> None:
+    previous = sys.excepthook
+    seen: list[BaseException] = []
+
+    def excepthook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        seen[:] = [error]
+        _report(error, previous, kind, error, traceback)
+
+    def at_exit() -> None:
+        """The program may have replaced the hook. pytest sets `last_value` too, but from deeper in the stack."""
+        error, traceback = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
+        outermost = traceback and traceback.tb_frame.f_globals.get("__name__") in ("__main__", "runpy")
+        if outermost and not (seen and seen[0] is error):
+            _publish(error)
+
+    sys.excepthook = excepthook
+    atexit.register(at_exit)
+
+
+@hub.guarded
+def _watch_threads() -> None:
+    # Not `threading.excepthook`, which programs replace, and pytest does.
+    make_hook = vars(threading)["_make_invoke_excepthook"]
+
+    def make_watched_hook() -> Callable[[threading.Thread], None]:
+        hook = make_hook()
+        return lambda thread: _report(sys.exception(), hook, thread)
+
+    vars(threading)["_make_invoke_excepthook"] = make_watched_hook
+
+
+@hub.guarded
+def _watch_tasks(module: Any) -> None:
+    call = module.BaseEventLoop.call_exception_handler
+
+    @functools.wraps(call)
+    def watched(loop: Any, context: dict[str, Any]) -> None:
+        # asyncio would log it, but not with a handler of the program's own, nor once `dictConfig` disables its logger.
+        _report(context.get("exception"), call, loop, context)
+
+    module.BaseEventLoop.call_exception_handler = watched
