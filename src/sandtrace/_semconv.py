@@ -69,6 +69,13 @@ RECORD_SEQ = "sandtrace.record.seq"
 RECORD_CHANNEL = "sandtrace.record.channel"
 RECORD_EVENT = "sandtrace.record.event"  # repeats the event name, which some stores drop
 
+# What OTLP or a remote store would lose of a record
+RECORD_NAMES = "sandtrace.record.names"  # JSON text: the true names of fields, by the label that a store makes of them
+RECORD_ORDER = "sandtrace.record.order"  # its rank among records of equal time, before it was numbered anew
+RECORD_TIME = "sandtrace.record.time"  # nanoseconds, for an index that keeps milliseconds
+RECORD_TRACE_ID = "sandtrace.record.trace_id"  # an id that is not in W3C form
+RECORD_SPAN_ID = "sandtrace.record.span_id"
+
 # A producer has numbered PRODUCER_COUNT records so far, from 1. This record has no number itself.
 EVENT_COUNT = "sandtrace.count"
 PRODUCER_COUNT = "sandtrace.producer.count"

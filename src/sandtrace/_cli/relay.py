@@ -1,5 +1,6 @@
 """Moves records between folders and onwards while a scenario runs."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from sandtrace._loop.grouping import Grouping
 from sandtrace._loop.text import cut
 from sandtrace._stores.live import Live
 from sandtrace._stores.numbering import Numbering
+from sandtrace._stores.protocol import Store
 from sandtrace._stores.run_folder import Offsets, RunFolder
 from sandtrace._worktree.project import Project
 
@@ -66,17 +68,21 @@ class LiveFeed:
 class Uplink:
     """Sends a run's records to a Collector as they come."""
 
-    def __init__(self, folder: RunFolder, project: Project) -> None:
+    def __init__(self, folder: RunFolder, project: Project, store: Store | None) -> None:
         from sandtrace._stores.forward import Forwarder
-        from sandtrace._stores.remote import Access
+        from sandtrace._stores.remote import Access, RemoteStore
 
         settings = project.settings
         access = Access(settings.endpoint_headers, settings.ca_file, settings.wait)
-        self._forwarder = Forwarder(settings.endpoint or "", folder.id, access)
+        self._done = threading.Event()
+        # The folder keeps the records, so an outage during the run costs nothing.
+        self._forwarder = Forwarder(settings.endpoint or "", folder.id, access, lambda: not self._done.is_set())
+        self._store = store if isinstance(store, RemoteStore) else None
+        if self._store:  # an earlier run of the same id must not pass for this one
+            self._store.awaited.add(self._forwarder.producer)
         self._folder = folder
         self._offsets: Offsets = {}
         self._numbering = Numbering()
-        self._done = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
@@ -92,12 +98,15 @@ class Uplink:
         except OSError as error:
             census = Census(missing=[f"the run's folder cannot be read: {error.strerror}"])
         self._forwarder.send(loss(cause, time.time_ns()) for cause in census.missing)
-        return self._forwarder.finish()
+        if (cause := self._forwarder.finish()) and self._store:
+            self._store.wait = 0  # no waiting will complete the run
+        return cause
 
     def _follow(self) -> None:
-        self._forwarder.send(self._fresh())
-        while not self._done.wait(1):
+        with contextlib.suppress(OSError):  # `finish` meets it again
             self._forwarder.send(self._fresh())
+            while not self._done.wait(1):
+                self._forwarder.send(self._fresh())
 
     def _fresh(self) -> Iterator[Record]:
         for record in filter(self._numbering.add, self._folder.follow(self._offsets)):

@@ -84,7 +84,7 @@ def run(
     try:
         with scenario.catching_signals():
             folder, live = _open(local, project, run_id, begin)
-            uplink = Uplink(folder, project) if settings.endpoint else None
+            uplink = Uplink(folder, project, remote) if settings.endpoint else None
             feed = LiveFeed(live, project) if live else None
             end = _collect(scenario, command, project, folder, begin, globs, feed, timeout, not no_instrument)
         with terminal.progress("judging"):
