@@ -1,1 +1,36 @@
-"""One adapter per sandbox library: wrap points and translation, no telemetry logic."""
+"""One adapter per sandbox library: wrap points and translation, no telemetry logic.
+
+This table is light to import. An adapter is loaded only once the program imports one of its library's modules.
+"""
+
+from typing import NamedTuple
+
+
+class Host(NamedTuple):
+    """`adapter` is a module here with `patch(module, patches)`, which is called once for each of `modules`."""
+
+    distribution: str
+    versions: str
+    adapter: str
+    modules: tuple[str, ...]
+
+
+HOSTS = (
+    Host(
+        "augments-adk",
+        ">=0.4,<0.5",
+        "augments_adk",
+        (
+            "augments.adk.run.tools_executor",
+            "augments.adk.sandbox.clients.session",
+            "augments.adk.sandbox.observability.observability",
+            "augments.adk.sandbox.runner_integration.lifecycle",
+            "augments.adk.sandbox.snapshot.store",
+            "augments.adk.sandbox.tools.run_command_tool",
+            "augments.adk.tracing.otel.otel_tracer",
+            "augments.adk.types.sandbox.usage",
+        ),
+    ),
+)
+
+MODULES = frozenset(module for host in HOSTS for module in host.modules)

@@ -1,0 +1,27 @@
+"""Makes a sandbox or a command current, in a way that may be undone from any task."""
+
+from contextvars import ContextVar
+from typing import Generic, TypeVar
+
+from opentelemetry import context, trace
+
+T = TypeVar("T")
+
+
+class Scope(Generic[T]):
+    def __init__(self, variable: ContextVar[T | None], value: T, span: trace.Span | None) -> None:
+        self._variable, self._value, self._span = variable, value, span
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+        if self._span is not None:
+            self._attached = context.attach(trace.set_span_in_context(self._span))
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._variable.reset(self._token)
+        except ValueError:
+            # A generator is being closed from another task, where OpenTelemetry would log "Failed to detach context".
+            return
+        if self._span is not None:
+            context.detach(self._attached)

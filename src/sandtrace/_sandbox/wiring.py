@@ -1,0 +1,20 @@
+"""What `instrument()` was given. Light to import: every instrumented program loads it, most without a sandbox."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from sandtrace._sandbox.hooks import SandboxHooks
+    from sandtrace._sandbox.outbox import Outbox
+
+
+class Wiring(NamedTuple):
+    """A provider that is None stands for the global one."""
+
+    tracer_provider: Any = None
+    meter_provider: Any = None
+    logger_provider: Any = None
+    outboxes: "tuple[Outbox, ...]" = ()
+    hooks: "tuple[SandboxHooks, ...]" = ()
+
+
+current = Wiring()
