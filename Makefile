@@ -28,6 +28,7 @@ campaign: .venv/installed
 	$(BIN)/python -m tests.faults.campaign --runs 1000
 
 bench: .venv/installed
+	scripts/install-backends victorialogs
 	$(BIN)/python -m benchmarks
 
 pin:

@@ -29,6 +29,7 @@ def variables(
     result = {
         sc.ENV_SPOOL: str(folder),
         sc.ENV_RUN_ID: run_id or "",
+        sc.ENV_RECEIVER: f"127.0.0.1:{port}",
         sc.ENV_FIELDS: json.dumps(dict(fields)) if fields else "",
         "OTEL_RESOURCE_ATTRIBUTES": ",".join([*attributes, *([f"{sc.RUN_ID}={quote(run_id)}"] if run_id else [])]),
         "OTEL_LOGS_EXPORTER": "otlp",

@@ -1,0 +1,102 @@
+import json
+import os
+import signal
+
+import pytest
+
+from tests.project import codes, error_lines, log_line, wait_for
+
+# Prints each file that appears in its inbox, then removes it.
+APP = """\
+    import os, pathlib, time
+    pathlib.Path("pid").write_text(str(os.getpid()))
+    while True:
+        if (inbox := pathlib.Path("inbox")).exists():
+            print(inbox.read_text(), end="")
+            inbox.unlink()
+        time.sleep(0.01)
+"""
+ASK = ("sh", "-c", "cat > draft; mv draft inbox; while test -e inbox; do sleep 0.02; done")
+
+
+@pytest.fixture
+def served(project):
+    project.write("app.py", APP)
+    project.write("sandtrace.toml", "settle = 0.1")
+    assert project.sandtrace("up", "--", "python", "app.py").returncode == 0
+    project.call(*ASK)
+    return project
+
+
+def ask(project, logged):
+    return project.json("run", "--", *ASK, input=logged)
+
+
+def state(project):
+    return json.loads((project.path / ".sandtrace" / "up").read_text())
+
+
+def test_each_run_judges_the_app_s_lines_since_it_began(served):
+    assert error_lines(ask(served, log_line("error", "broke"))) == ["?: broke (1)"]
+    verdict = ask(served, log_line())
+    assert (verdict["verdict"], verdict["records"], verdict["notes"]) == ("clean", 1, [])
+    assert error_lines(served.json("check", "--since", "1h")) == ["?: broke (1)"]
+
+
+def test_an_error_outside_any_scenario_is_mentioned_once(served):
+    served.call(*ASK, input=log_line("error", "at night"))
+    verdict = ask(served, log_line())
+    assert verdict["verdict"] == "clean"
+    assert verdict["notes"] == [{"code": "outside_error", "message": "logged outside any scenario: ?: at night (1)"}]
+    assert ask(served, log_line())["notes"] == []
+
+
+def test_an_app_that_died_is_never_clean_until_it_is_started_again(served):
+    verdict = served.json("run", "--settle", 1, "--", "sh", "-c", "cat; kill -9 $(cat pid)", input=log_line())
+    assert codes(verdict) == ["app_died"]
+    served.sandtrace("up", "--", "python", "app.py")
+    assert ask(served, log_line())["verdict"] == "clean"
+
+
+def test_a_killed_daemon_is_started_again_on_its_port_and_no_line_is_lost(served):
+    before = state(served)
+    os.kill(before["daemon_pid"], signal.SIGKILL)
+    served.call(*ASK, input=log_line("error", "meanwhile"))
+    verdict = ask(served, log_line("error", "after"))
+    assert (error_lines(verdict), codes(verdict, "notes")) == (["?: after (1)"], ["outside_error"])
+    assert state(served)["port"] == before["port"]
+
+
+def test_a_daemon_killed_during_the_run_is_not_clean(served):
+    script = f"cat; kill -9 {state(served)['daemon_pid']}"
+    assert codes(served.json("run", "--settle", 1, "--", "sh", "-c", script, input=log_line())) == ["records_missing"]
+
+
+def test_the_printed_environment_leads_other_programs_into_the_store(project):
+    script = "import logging; logging.basicConfig(filename='x'); logging.error('from aside')"
+    project.call("sh", "-c", 'eval "$(sandtrace up)"; python -c "$0"', script)
+    assert [error["message"] for error in project.json("check")["errors"]] == ["from aside"]
+
+
+def test_down_stops_both_and_delete_removes_the_store(served):
+    pid, port = int((served.path / "pid").read_text()), state(served)["port"]
+    ask(served, log_line())
+    assert served.sandtrace("down").returncode == 0
+    wait_for(lambda: served.call("ps", "-o", "stat=", "-p", pid).stdout.strip()[:1] in ("", "Z"))
+    refused = served.call("python", "-c", f"import socket; socket.create_connection(('127.0.0.1', {port}))")
+    assert "ConnectionRefusedError" in refused.stderr
+    assert served.json("check")["verdict"] == "clean"
+    assert served.sandtrace("down", "--delete").returncode == 0
+    assert not (served.path / ".sandtrace").exists()
+
+
+def test_an_app_that_cannot_start_is_reported(project):
+    assert project.sandtrace("up", "--", "no-such-program").returncode == 2
+    project.sandtrace("up", "--", "false")
+    assert "the app exited with 1" in project.json("run", "--", "cat", input=log_line())["reasons"][0]["message"]
+
+
+def test_old_runs_are_pruned(project):
+    project.write("sandtrace.toml", "keep_runs = 2")
+    ids = [project.json("run", "--", "cat", input=log_line())["run_id"] for _ in range(3)]
+    assert [project.json("check", "--run", id)["exit_code"] for id in ids] == [3, 0, 0]

@@ -1,0 +1,34 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.faults.campaign import campaign
+from tests.project import Project
+
+
+def test_a_short_campaign_has_no_wrong_verdict():
+    assert campaign(range(40)).keys() == {"rightly clean", "error found", "loss noticed"}
+
+
+WORKTREE_APP = """\
+    import logging, pathlib, sys, time
+    logging.basicConfig(level=logging.INFO, handlers=[logging.NullHandler()])
+    name = pathlib.Path.cwd().name
+    pathlib.Path("../ready", name).touch()
+    while len(list(pathlib.Path("../ready").iterdir())) < 20:
+        time.sleep(0.2)
+    for n in range(500):
+        logging.log(logging.ERROR if n % 100 == 0 else logging.INFO, "in %s", name)
+"""
+
+
+def test_twenty_worktrees_at_once_each_see_only_their_own_run(project, tmp_path):
+    project.write("app.py", WORKTREE_APP)
+    project.commit()
+    (tmp_path / "ready").mkdir()
+    names = [f"tree-{letter}" for letter in "abcdefghijklmnopqrst"]
+    for name in names:
+        project.git("worktree", "add", tmp_path / name)
+    with ThreadPoolExecutor(20) as pool:
+        verdicts = pool.map(lambda name: Project(tmp_path / name).json("run", "--", "python", "app.py"), names)
+    for name, verdict in zip(names, verdicts, strict=True):
+        assert (verdict["records"], verdict["complete"]) == (500, True)
+        assert [(error["message"], error["count"]) for error in verdict["errors"]] == [(f"in {name}", 5)]
