@@ -91,7 +91,7 @@ def _when_loaded(name: str, callback: Callable[[ModuleType], None]) -> None:
         return
 
     # wrapt would hand over the half-run module. The import system clears this flag when it is complete.
-    plain = type(spec)
+    plain: Any = type(spec)
 
     def notice(self: Any, attribute: str, value: object) -> None:
         plain.__setattr__(self, attribute, value)

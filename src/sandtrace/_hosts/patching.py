@@ -27,7 +27,7 @@ class Patches:
         original = getattr_static(owner, name)
         if any(original is patch for *_, patch in self._applied):
             return
-        patch = wrapt.FunctionWrapper(original, wrapper, enabled=self._is_enabled)
+        patch = wrapt.FunctionWrapper(original, wrapper, enabled=self.is_enabled)
         self.set(owner, name, patch)
         if isinstance(owner, ModuleType):
             _rebind(name, original, patch)
@@ -51,7 +51,8 @@ class Patches:
         found: list[type] = base.__subclasses__()
         for subclass in found:
             patch(subclass)
-            found += [child for child in subclass.__subclasses__() if child not in found]
+            children: list[type] = subclass.__subclasses__()
+            found += [child for child in children if child not in found]
 
     def undo(self) -> None:
         """A patch that someone else has since wrapped stays in their chain, and does nothing."""
@@ -63,7 +64,7 @@ class Patches:
             if vars(owner).get(name) is patch:
                 delattr(owner, name) if previous is _ABSENT else setattr(owner, name, previous)
 
-    def _is_enabled(self) -> bool:
+    def is_enabled(self) -> bool:
         return self._active and is_instrumentation_enabled()
 
 

@@ -63,6 +63,7 @@ class Command:
         self.usage: SandboxSingleExecUsage | None = None  # once it has run
         self.calling = False
         self.span: trace.Span | None = None
+        self.has_span = False  # not where spans are off, sampled out, or without a provider
         self._facts = facts
         self._housekeeping = housekeeping
         self._capture = capture
@@ -205,6 +206,7 @@ class Command:
                     sc.SPAN_EXEC + name, self._context, trace.SpanKind.CLIENT, facts, start_time=self._started_ns
                 )
                 self._context = trace.set_span_in_context(self.span, self._context)
+                self.has_span = self.span.is_recording()
         body = f"sandbox command{name} began"
         write_record(sandbox.signals.logger, sc.EVENT_EXEC_BEGIN, "INFO", body, facts, self._context, self._started_ns)
 
@@ -214,7 +216,7 @@ class Command:
 
     def _enter(self) -> Self:
         self.start()
-        self._scope = Scope(_current, self, self.span)
+        self._scope = Scope[Command](_current, self, self.span)
         self._scope.__enter__()
         self.calling = True
         self._watching = None

@@ -3,7 +3,8 @@
 import atexit
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -109,6 +110,10 @@ class Sandbox:
         self.settle_snapshot()
         self._unnamed_snapshot.append(time.time_ns())
 
+    @property
+    def expects_snapshot(self) -> bool:
+        return bool(self._unnamed_snapshot)
+
     def settle_snapshot(self) -> None:
         while self._unnamed_snapshot:
             self._audit("snapshot", {sc.SNAPSHOT_ID: None}, self._unnamed_snapshot.pop())
@@ -145,10 +150,13 @@ class Sandbox:
         self._audit("start", {})
         return self._fire("on_sandbox_start")
 
-    def stopping(self) -> Pending:
-        """The sandbox is about to close. Commands that still await their end count as cancelled."""
+    def cancel_detached(self) -> None:
         for command in list(self.detached.values()):
             command.finish(outcome="cancelled")
+
+    def stopping(self) -> Pending:
+        """The sandbox is about to close. Commands that still await their end count as cancelled."""
+        self.cancel_detached()
         if "ready" not in self._steps or not self._first("stopping"):
             return NOTHING
         return self._fire("on_sandbox_stop", self.usage)
@@ -170,7 +178,18 @@ class Sandbox:
             if "ready" in self._steps:
                 self.signals.sessions.add(-1, self._labels)
         self.end_span(self._span, facts)
-        return CatchUp(wiring.current.outboxes)
+        # Being closed by the garbage collector, a coroutine may not suspend.
+        return NOTHING if isinstance(error, GeneratorExit) else CatchUp(wiring.current.outboxes)
+
+    @asynccontextmanager
+    async def closing(self) -> AsyncIterator[None]:
+        """Closes the sandbox after the block, with the block's exception."""
+        try:
+            yield
+        except BaseException as error:
+            await self.close(error)
+            raise
+        await self.close()
 
     def __enter__(self) -> Self:
         self._enter()
@@ -198,13 +217,11 @@ class Sandbox:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        may_await = not isinstance(error, GeneratorExit)
         try:
-            await self.stopping() if may_await else self.stopping().wait()
+            await self.stopping()
         finally:
             sinks = self._exit(error)
-        if may_await:
-            await sinks
+        await sinks
 
     def _enter(self) -> None:
         self._scope = self.active()
