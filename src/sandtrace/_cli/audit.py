@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -70,7 +71,6 @@ def read_trail(reading: Reading, wanted: Filter) -> tuple[Audit, list[Sandbox]]:
 
 def _filters(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
-        click.option("--no-housekeeping", is_flag=True, help="Leave out what a library ran for its own set-up."),
         click.option("--contains", metavar="TEXT", help="Only commands that hold this text."),
         click.option("--outcome", "outcomes", type=click.Choice(get_args(Outcome)), multiple=True, help="Only these."),
         click.option("--program", metavar="NAME", help="Only this program."),
@@ -84,6 +84,7 @@ def _filters(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @options.selection
 @_filters
+@click.option("--no-housekeeping", is_flag=True, help="Leave out what a library ran for its own set-up.")
 @click.option("--wide", is_flag=True, help="Add each command's id and date, and never cut a line.")
 @options.as_json
 def audit(run_id: str | None, since: str | None, store: str | None, wide: bool, as_json: bool, **filters: Any) -> None:
@@ -97,7 +98,7 @@ def audit(run_id: str | None, since: str | None, store: str | None, wide: bool, 
         if len({row[0][:10] for row in rows}) == 1:
             rows = [[row[0][11:], *row[1:]] for row in rows]
         table = _table(columns, rows, shutil.get_terminal_size().columns if sys.stdout.isatty() else None)
-    _finish(result, table, totals(result.commands), as_json)
+    _finish(result, table, Counter(command.outcome for command in result.commands), as_json)
 
 
 @click.command()
@@ -116,19 +117,19 @@ def usage(
     groups, total = grouped(found.commands, billed, by), totals(found.commands, billed)
     rows = [*map(figures.totals_row, groups), *([figures.totals_row(total, "total")] if groups else [])]
     result = Usage(run_id=found.run_id, by=by, groups=groups, total=total, missing=found.missing)
-    if 0 < total.measured < total.commands and not as_json:
+    if 0 < total.measured < total.exec_count and not as_json:
         terminal.say(f"CPU, memory and bytes cover the {counted(total.measured, 'command')} that could be measured")
-    _finish(result, _table((by, *figures.TOTALS_COLUMNS), rows), total, as_json)
+    _finish(result, _table((by, *figures.TOTALS_COLUMNS), rows), Counter(total.outcomes), as_json)
 
 
-def _finish(result: Audit | Usage, table: Iterator[str], total: Totals, as_json: bool) -> None:
+def _finish(result: Audit | Usage, table: Iterator[str], outcomes: Counter[str], as_json: bool) -> None:
     if as_json:
         terminal.show_json(result)
     else:
         terminal.show(table)
-    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in total.outcomes.items())
+    tally = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
     run = f" in run {result.run_id}" if result.run_id else ""
-    terminal.say(f"{counted(total.commands, 'sandbox command')}{run}{outcomes and f': {outcomes}'}")
+    terminal.say(f"{counted(outcomes.total(), 'sandbox command')}{run}{tally and f': {tally}'}")
     for cause in result.missing:
         terminal.say(f"commands may be missing: {cause}")
     sys.exit(EXIT_CODES["unobserved"] if result.missing else 0)

@@ -31,7 +31,7 @@ def size(amount: float | None, unit: int = 1) -> str:
 def dollars(usd: float | None) -> str:
     if usd is None:
         return NOT_MEASURED
-    return "<$0.000001" if 0 < usd < 1e-6 else f"${usd:,.{6 if 0 < usd < 1 else 2}f}"
+    return "<$0.000001" if 0 < usd < 1e-6 else f"${usd:,.{6 if 0 < usd < 0.1 else 2}f}"
 
 
 def command_row(command: Command) -> list[str]:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import sys
+from collections import Counter
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_args
@@ -80,6 +81,7 @@ def _page(reading: Reading, verdict: Verdict) -> str:
     detailed = [found[error.id] for error in errors[:DETAILED_ERRORS] if error.id in found]
     events = surroundings(reading.records(), detailed, _EVENTS, paths) if detailed else []
     marks = [(error, found[error.id].first.time) for error in errors if error.id in found]
+    tally = Counter(command.outcome for command in commands)
 
     assets = {kind: (files(__package__) / "templates" / f"report.{kind}").read_text("utf-8") for kind in ("css", "js")}
     templates = jinja2.Environment(
@@ -94,7 +96,7 @@ def _page(reading: Reading, verdict: Verdict) -> str:
         assets=assets,
         script_hash=base64.b64encode(hashlib.sha256(assets["js"].encode()).digest()).decode(),
         figures=figures,
-        outcomes=get_args(Outcome),
+        outcomes={name: tally[name] for name in get_args(Outcome) if name in tally},
         verdict=verdict,
         scenarios=[scenario.begin.command for scenario in reading.scenarios if scenario.begin],
         errors=errors,

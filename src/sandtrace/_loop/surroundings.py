@@ -38,7 +38,7 @@ def surroundings(records: Iterable[Record], errors: Sequence[Error], limit: int,
                 if len(stretch) > 4 * reach:
                     stretch.sort(key=_order)
                     del stretch[reach:-reach]
-    kept = defaultdict(list)
+    kept: defaultdict[str | None, list[Record]] = defaultdict(list)
     for (thread, _), stretch in sorted(stretches.items(), key=lambda item: item[0][1]):
         kept[thread] += sorted(stretch, key=_order)
 

@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from sandtrace import _semconv as sc
 from sandtrace._logs.record import Record
-from sandtrace._loop.trail import Command, number
+from sandtrace._loop.trail import UNFINISHED, Command, number
 
 Grouping = Literal["agent", "backend", "program"]
+_NO_USAGE = ("denied", "failed", UNFINISHED)
 
 
 @dataclass
@@ -28,7 +29,8 @@ class Totals(BaseModel):
     """A figure covers the commands for which it was measured, and is None if there is none."""
 
     name: str | None
-    commands: int
+    commands: int  # attempted
+    exec_count: int  # those that ran to an end; the figures are theirs
     outcomes: dict[str, int]
     measured: int  # commands whose CPU time is known
     duration_ms: float | None
@@ -56,8 +58,12 @@ def sandboxes(own: Iterable[Record]) -> list[Sandbox]:
 
 
 def totals(commands: Sequence[Command], billed: Iterable[Sandbox] = (), name: str | None = None) -> Totals:
+    """Counts as SandboxUsage does, so a library's housekeeping is left out."""
+    commands = [command for command in commands if not command.housekeeping]
+    ran = [command for command in commands if command.outcome not in _NO_USAGE]
+
     def known(field: str) -> list[float]:
-        return [value for command in commands if (value := getattr(command, field)) is not None]
+        return [value for command in ran if (value := getattr(command, field)) is not None]
 
     figures = {field: known(field) for field in ("duration_ms", "cpu_ms", "bytes_read", "bytes_written", "cost_usd")}
     figures["billed_usd"] = [sandbox.billed_usd for sandbox in billed if sandbox.billed_usd is not None]
@@ -66,6 +72,7 @@ def totals(commands: Sequence[Command], billed: Iterable[Sandbox] = (), name: st
         | {
             "name": name,
             "commands": len(commands),
+            "exec_count": len(ran),
             "outcomes": Counter(command.outcome for command in commands),
             "measured": len(figures["cpu_ms"]),
             "memory_peak_mb": max(known("memory_peak_mb"), default=None),
@@ -77,7 +84,8 @@ def grouped(commands: Sequence[Command], billed: Sequence[Sandbox], by: Grouping
     """The longest-running first. A provider bills a whole sandbox, so no program has a billed cost."""
     groups: defaultdict[str | None, tuple[list[Command], list[Sandbox]]] = defaultdict(lambda: ([], []))
     for command in commands:
-        groups[getattr(command, by)][0].append(command)
+        if not command.housekeeping:
+            groups[getattr(command, by)][0].append(command)
     for sandbox in billed if by != "program" else ():
         if sandbox.billed_usd is not None:
             groups[getattr(sandbox, by)][1].append(sandbox)
