@@ -100,3 +100,4 @@ def test_old_runs_are_pruned(project):
     project.write("sandtrace.toml", "keep_runs = 2")
     ids = [project.json("run", "--", "cat", input=log_line())["run_id"] for _ in range(3)]
     assert [project.json("check", "--run", id)["exit_code"] for id in ids] == [3, 0, 0]
+    assert "pruned" in project.json("check", "--since", "1h")["reasons"][0]["message"]

@@ -25,7 +25,7 @@ def test_protobuf_json_gzip_and_chunked_bodies_all_arrive(project):
     assert post(port, iter([chunked[:9], chunked[9:]]), GZIP) == 200
     assert post(port, json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}), JSON) == 200
     verdict = project.json("check")
-    assert error_lines(verdict) == ["?: plain (1)", "?: zipped (1)", "?: chunked (1)", "?: as JSON (2)"]
+    assert error_lines(verdict) == ["?: chunked (1)", "?: plain (1)", "?: zipped (1)", "?: as JSON (2)"]
     assert (verdict["records"], verdict["complete"], verdict["errors"][3]["trace_ids"]) == (6, None, [TRACE])
 
 

@@ -1,6 +1,7 @@
 """Moves records between folders and onwards while a scenario runs."""
 
 import contextlib
+import contextlib
 import threading
 import time
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from sandtrace import _semconv as sc
 from sandtrace._logs.levels import ERROR
 from sandtrace._logs.record import Record, loss
 from sandtrace._logs.selection import Census, Selection
+from sandtrace._logs.spool import Spool
 from sandtrace._loop.grouping import Grouping
 from sandtrace._loop.text import cut
 from sandtrace._stores.live import Live
@@ -24,21 +26,26 @@ _MENTIONED = 10
 class LiveFeed:
     """What programs log to the store that is up, split into the scenario's part and what came before it."""
 
-    def __init__(self, live: Live, project: Project) -> None:
+    def __init__(self, live: Live, run: RunFolder, project: Project) -> None:
         self.live = live
+        self._copy = Spool(str(run.path), live.folder.path.name)
         self._outside = Grouping(project.paths(), project.policy)
         self._numbering = Numbering()
         self._began: int | None = None
         self.offsets: Offsets = dict(live.state.judged)
         live.catch_up()
-        for _ in self.poll():
-            pass
+        self.poll()
         # A record that an earlier crash tore is no loss of this run.
         self._torn_before = live.folder.torn(self.offsets)
         self._began = time.time_ns()
 
-    def poll(self) -> Iterator[Record]:
-        for record in filter(self._numbering.add, self.live.folder.follow(self.offsets)):
+    def poll(self) -> None:
+        """Copies the scenario's part into the run."""
+        with contextlib.suppress(FileNotFoundError):  # the folder is gone, which `close` reports
+            self._sort(self.live.folder.follow(self.offsets))
+
+    def _sort(self, records: Iterator[Record]) -> None:
+        for record in filter(self._numbering.add, records):
             if self._began is None or 0 < record.time < self._began - _CLOCK_SLACK_NS:
                 if record.severity >= ERROR:
                     self._outside.add(record)
@@ -46,12 +53,13 @@ class LiveFeed:
                 if record.producer and record.channel != "sandtrace":
                     record.channel = "otlp"  # a part of its numbers proves nothing
                 record.run_id = record.producer = None
-                yield record
+                self._copy.write(record)
 
     def close(self) -> Iterator[Record]:
+        """Gives a record of each loss."""
         live = self.live
         caught_up = live.catch_up()
-        yield from self.poll()
+        self.poll()
         if not (caught_up and live.runs("daemon")):
             yield loss("the store's daemon died during the run; run the scenario again")
         for cause in live.folder.faults():

@@ -85,7 +85,7 @@ def run(
         with scenario.catching_signals():
             folder, live = _open(local, project, run_id, begin)
             uplink = Uplink(folder, project, remote) if settings.endpoint else None
-            feed = LiveFeed(live, project) if live else None
+            feed = LiveFeed(live, folder, project) if live else None
             end = _collect(scenario, command, project, folder, begin, globs, feed, timeout, not no_instrument)
         with terminal.progress("judging"):
             undelivered = uplink.finish() if uplink else None
@@ -157,9 +157,8 @@ def _collect(
 
     def tick() -> None:
         keep(files.poll())
-        with contextlib.suppress(OSError):  # the folder is gone, which the verdict reports
-            for record in feed.poll() if feed else ():
-                spool.write(record)
+        if feed:
+            feed.poll()
 
     try:
         end = scenario.run(
@@ -172,9 +171,7 @@ def _collect(
         receiver.close()
     keep(files.close())
     if feed:
-        for record in feed.close():
-            record.time = record.time or time.time_ns()
-            spool.write(record)
+        keep(feed.close())
         end.app_died, end.outside_errors = feed.live.app_death(), feed.outside_errors()
     end.outputs = own_outputs(project.root, project.git)
     end.tree = project.fingerprint(end.outputs)

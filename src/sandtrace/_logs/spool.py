@@ -56,9 +56,9 @@ def report_loss(folder: str, cause: str) -> None:
 class Spool:
     """Appends each record with one write. Safe across threads, forks and signal handlers; never raises."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, name: str = "") -> None:
         self._folder = folder
-        self._path = os.path.join(folder, f"{os.getpid()}-{os.urandom(4).hex()}{SUFFIX}")
+        self._path = os.path.join(folder, (name or f"{os.getpid()}-{os.urandom(4).hex()}") + SUFFIX)
         self._file = (-1, -1, -1)
         self._reported = False
 

@@ -17,6 +17,7 @@ from sandtrace._stores.protocol import StoreError
 from sandtrace._stores.run_folder import RunFolder
 
 FORMAT = 1
+_PRUNED = "pruned"
 _DAY_NS = 86_400 * 10**9
 
 
@@ -75,11 +76,11 @@ class LocalStore:
 
     def prune(self, keep: int) -> None:
         """Keeps the newest runs, and any that may still be going. Call while `changing`."""
-        for folder in self._folders("runs")[:-keep]:
-            if (folder.path / "seal").exists() or _began(folder) < time.time_ns() - _DAY_NS:
-                (self.path / f"handover/{folder.path.name[21:]}.md").unlink(missing_ok=True)
-                shutil.rmtree(folder.path, ignore_errors=True)
-        for folder in self._folders("live")[:-2]:
+        stale = time.time_ns() - _DAY_NS
+        ended = [run for run in self._folders("runs")[:-keep] if (run.path / "seal").exists() or _began(run) < stale]
+        for folder in ended + self._folders("live")[:-2]:
+            self.replace(_PRUNED, f"{max(self._pruned_until(), _last_write(folder))}\n".encode())
+            (self.path / f"handover/{folder.path.name[21:]}.md").unlink(missing_ok=True)
             shutil.rmtree(folder.path, ignore_errors=True)
 
     def last_run(self) -> str | None:
@@ -91,6 +92,8 @@ class LocalStore:
         with self.access():
             for folder in self._holding(selection):
                 folder.count(selection, census)
+            if selection.run_id is None and (selection.since or 0) < self._pruned_until():
+                census.missing.append("runs of that time are pruned; give a later time, or raise the setting keep_runs")
         return census
 
     def records(self, selection: Selection) -> Iterator[Record]:
@@ -106,6 +109,14 @@ class LocalStore:
 
     def is_newer(self) -> bool:
         return (found := self._format()).isdecimal() and int(found) > FORMAT
+
+    def _pruned_until(self) -> int:
+        try:
+            return int((self.path / _PRUNED).read_bytes())
+        except FileNotFoundError:
+            return 0
+        except ValueError:
+            return time.time_ns()
 
     def _format(self) -> str:
         try:
@@ -129,7 +140,8 @@ class LocalStore:
         if selection.run_id is not None:
             # A program that sends to a store that is up may name a run of its own.
             return self._named(selection.run_id) or self._folders("live")
-        folders = self._folders("runs") + self._folders("live")
+        live = self._folders("live")
+        folders = [RunFolder(run.path, {folder.path.name for folder in live}) for run in self._folders("runs")] + live
         return [folder for folder in folders if _last_write(folder) >= (selection.since or 0)]
 
 

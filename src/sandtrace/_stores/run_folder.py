@@ -5,7 +5,7 @@ import os
 import re
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +24,10 @@ Offsets = dict[str, int]
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read_with: Collection[str] = ()) -> None:
+        """A run's copy of a live folder's records has that folder's name, and is left out if both are read."""
         self.path = path
+        self._read_with = read_with
 
     @classmethod
     def create(cls, path: Path, run_id: str) -> "RunFolder":
@@ -41,7 +43,7 @@ class RunFolder:
         return (self.path / "id").read_text("utf-8", "replace")
 
     def files(self, suffix: str) -> list[Path]:
-        return sorted(self.path.glob(f"*{suffix}"))
+        return sorted(path for path in self.path.glob(f"*{suffix}") if path.stem not in self._read_with)
 
     def seal(self) -> None:
         sizes = {path: path.stat().st_size for path in (*self.files(spool.SUFFIX), *self.files(batches.SUFFIX))}
