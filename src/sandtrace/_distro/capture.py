@@ -13,15 +13,17 @@ def install() -> None:
         source.install()
 
 
-def subscribe(sink: hub.Sink) -> Callable[[], None]:
+def subscribe(sink: hub.Sink, *, otel_api: bool = True) -> Callable[[], None]:
     """Calls `sink` with each record, in the thread that logs and before its log call returns.
 
     The sink must neither raise nor change the record. The result ends the subscription.
     """
     install()
     hub.sinks += (sink,)
+    hub.api_sinks += (sink,) if otel_api else ()
 
     def unsubscribe() -> None:
         hub.sinks = tuple(other for other in hub.sinks if other is not sink)
+        hub.api_sinks = tuple(other for other in hub.api_sinks if other is not sink)
 
     return unsubscribe

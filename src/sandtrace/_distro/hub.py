@@ -51,6 +51,7 @@ def _inherited_span() -> tuple[str | None, str | None]:
 
 
 sinks: tuple[Sink, ...] = ()  # replaced, never changed, so that any thread may read it
+api_sinks: tuple[Sink, ...] = ()  # those that also want what the OTel logs API is given
 thread = _ThreadState()
 service = _service_name()
 field_names = _field_names()
@@ -75,20 +76,20 @@ def guarded(source: Callable[_P, object]) -> Callable[_P, None]:
     return guard
 
 
-def publish(record: Record) -> None:
+def publish(record: Record, *, from_api: bool = False) -> None:
     record.seq = next(_numbers)
-    for sink in sinks:
+    for sink in api_sinks if from_api else sinks:
         sink(record)
 
 
-def publish_own(record: Record) -> None:
+def publish_own(record: Record, *, from_api: bool = False) -> None:
     """Publishes an event of this process, with what the process knows of its service, command and current span."""
     record.service = record.service or service
     if record.channel != "sandtrace":
         record.exec_id = record.exec_id or _exec_id
     if record.trace_id is None:
         record.trace_id, record.span_id = span_ids()
-    publish(record)
+    publish(record, from_api=from_api)
 
 
 def span_ids(context: object = None) -> tuple[str | None, str | None]:

@@ -64,7 +64,7 @@ def _watch_api(module: Any) -> None:
 
     def logger(proxy: Any) -> Any:
         real = resolve(proxy)
-        return stand_in if real is proxy._noop_logger and hub.sinks else real
+        return stand_in if real is proxy._noop_logger and hub.api_sinks else real
 
     module.ProxyLogger._logger = property(logger)
 
@@ -75,25 +75,24 @@ def _watch_sdk(module: Any) -> None:
 
     @functools.wraps(emit)
     def watched(logger: Any, record: object = None, **parts: Any) -> None:
-        if hub.sinks:
+        if hub.api_sinks:
             _publish(record, parts, logger.resource)
         emit(logger, record, **parts)
 
     module.Logger.emit = watched
+    if enabled := getattr(module.Logger, "enabled", None):  # false for a provider without processors
+        module.Logger.enabled = lambda logger, **kwargs: bool(hub.api_sinks) or enabled(logger, **kwargs)
 
 
 @hub.guarded
 def _publish(given: Any, parts: dict[str, Any], resource: Any) -> None:
     log = SimpleNamespace(**_UNSET | parts) if given is None else getattr(given, "log_record", given)
-    attributes = dict(log.attributes or ())
-    if sc.RECORD_CHANNEL in attributes:  # it came from the hub
-        return
     record = from_otel(
         time=int(log.timestamp or time_ns()),
         severity=getattr(log.severity_number, "value", log.severity_number) or 0,
         severity_text=log.severity_text or "",
         body=plain(log.body),
-        attributes=plain(attributes),
+        attributes=plain(dict(log.attributes or ())),
         resource={sc.SERVICE_NAME: resource.attributes.get(sc.SERVICE_NAME)} if resource else {},
         event=log.event_name,
         channel="otel",
@@ -107,4 +106,4 @@ def _publish(given: Any, parts: dict[str, Any], resource: Any) -> None:
         record.trace_id, record.span_id = hub.span_ids(log.context)
     if not record.exception_type:
         hub.add_exception(record, log.exception)
-    hub.publish_own(record)
+    hub.publish_own(record, from_api=True)

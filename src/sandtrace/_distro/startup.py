@@ -2,10 +2,10 @@
 
 import functools
 import os
-from typing import Any
 
+from sandtrace import _hosts
 from sandtrace import _semconv as sc
-from sandtrace._distro import capture, hub, otel_logs
+from sandtrace._distro import capture, hub, otel_logs, sandbox_logs, standby
 from sandtrace._distro.imports import when_imported
 from sandtrace._logs.spool import Spool
 
@@ -17,23 +17,18 @@ def join_run() -> bool:
     if not os.path.isdir(folder):
         return False
     capture.subscribe(Spool(folder).write)
-    _prepare()
+    if address := os.environ.get(sc.ENV_RECEIVER):
+        otel_logs.spare_receiver(address)
+    standby.install()
+    sandbox_logs.listen(spooled=True)
+    for name in _hosts.MODULES:
+        when_imported(name, lambda _: _instrument())
     return True
 
 
+@functools.cache
 @hub.guarded
-def _prepare() -> None:
-    from sandtrace import _hosts
-
-    if address := os.environ.get(sc.ENV_RECEIVER):
-        otel_logs.spare_receiver(address)
-    for name in getattr(_hosts, "MODULES", ()):
-        when_imported(name, _instrument)
-
-
-@hub.guarded
-def _instrument(_: Any) -> None:
+def _instrument() -> None:
     from sandtrace._distro.instrumentor import SandboxInstrumentor
 
-    if not (instrumentor := SandboxInstrumentor()).is_instrumented_by_opentelemetry:
-        instrumentor.instrument()
+    SandboxInstrumentor().instrument()  # type: ignore[no-untyped-call]

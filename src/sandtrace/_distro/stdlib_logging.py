@@ -53,7 +53,7 @@ def _handle(self: logging.Logger, record: logging.LogRecord) -> None:
 
 @hub.guarded
 def _publish(log: logging.LogRecord, time: int) -> None:
-    if _is_on_record(log) or (log.levelno < logging.ERROR and str(log.name).startswith("opentelemetry.")):
+    if _is_telemetry(log) or _is_on_record(log):
         return
     line = log.lineno if type(log.lineno) is int else None
     record = Record(time, severity(log.levelno), _message(log), "python", log.pathname, line)
@@ -69,8 +69,16 @@ def _publish(log: logging.LogRecord, time: int) -> None:
     hub.publish_own(record)
 
 
+def _is_telemetry(log: logging.LogRecord) -> bool:
+    """Such a record says nothing of the program, so it must not make a run look observed."""
+    package = str(log.name).partition(".")[0]
+    if package == "opentelemetry":
+        return log.levelno < logging.ERROR
+    return package == "sandtrace" or sc.AUDIT_TYPE in vars(log)
+
+
 def _is_on_record(log: logging.LogRecord) -> bool:
-    """Whether a logger was handed this event second-hand, by another library, an exception hook or a queue's listener."""
+    """Whether this event comes second-hand: from another library, an exception hook or a queue's listener."""
     if hub.thread.relayed_from == (log.pathname, log.lineno):
         return True
     if isinstance(log.exc_info, tuple) and log.exc_info[1] is hub.thread.uncaught is not None:

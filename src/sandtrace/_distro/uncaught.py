@@ -19,6 +19,7 @@ def install() -> None:
     _watch_main_thread()
     _watch_threads()
     when_imported("asyncio.base_events", _watch_tasks)
+    when_imported("multiprocessing.process", _watch_workers)
 
 
 @hub.guarded
@@ -83,3 +84,27 @@ def _watch_tasks(module: Any) -> None:
         _report(context.get("exception"), call, loop, context)
 
     module.BaseEventLoop.call_exception_handler = watched
+
+
+@hub.guarded
+def _watch_workers(module: Any) -> None:
+    """multiprocessing prints a worker's exception itself, and calls no hook."""
+    bootstrap = module.BaseProcess._bootstrap
+
+    @functools.wraps(bootstrap)
+    def watched(process: Any, *args: Any, **kwargs: Any) -> Any:
+        run = process.run
+
+        def watched_run() -> None:
+            del process.run
+            try:
+                run()
+            except BaseException as error:
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # without this frame
+                _publish(error)
+                raise
+
+        process.run = watched_run
+        return bootstrap(process, *args, **kwargs)
+
+    module.BaseProcess._bootstrap = watched

@@ -1,0 +1,82 @@
+"""Empties the outboxes when the process ends, within one time limit, and says once what was lost."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sandtrace._distro.imports import when_imported
+from sandtrace._distro.outbox import Outbox, arrives
+from sandtrace._logs.spool import LOSS_NOTICE
+
+_PATIENCE = 1.8  # seconds, so that the whole ending stays under two
+_Outbox = TypeVar("_Outbox", bound=Outbox[Any])
+
+_outboxes: list[Outbox[Any]] = []
+_ended: set[int] = set()  # process ids, so that a forked child starts afresh
+_reported: set[int] = set()
+
+
+def watch(outbox: _Outbox) -> _Outbox:
+    if not _outboxes:
+        when_imported("multiprocessing.util", _watch_children)
+    _outboxes.append(outbox)
+    return outbox
+
+
+def flush_on_sigterm() -> None:
+    """Only where the signal would have ended the process at once. It does not end process 1."""
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and os.getpid() != 1:
+        with contextlib.suppress(ValueError):  # not the main thread
+            signal.signal(signal.SIGTERM, _on_sigterm)
+
+
+def close() -> None:
+    deadline = time.monotonic() + _PATIENCE
+    for outbox, receipt in [(outbox, outbox.close()) for outbox in _outboxes]:
+        outbox.stalled = outbox.stalled or not arrives(receipt, deadline)
+
+
+def is_over() -> bool:
+    return bool(_ended) and os.getpid() in _ended
+
+
+def report(loss: str, *, of_logs: bool) -> None:
+    if os.getpid() not in _reported:
+        _reported.add(os.getpid())
+        with contextlib.suppress(OSError):
+            os.write(2, f"{LOSS_NOTICE if of_logs else 'sandtrace: telemetry was lost: '}{loss}\n".encode())
+
+
+def end() -> None:
+    """To be registered with atexit as early as possible, so that it runs after every hook that may log."""
+    if not is_over():
+        _ended.add(os.getpid())
+        with contextlib.suppress(KeyboardInterrupt):  # it only cuts the wait short
+            close()
+    if short := [outbox for outbox in _outboxes if outbox.delivered < outbox.taken]:
+        counts = ", ".join(f"{box.taken - box.delivered} of {box.taken} {box.noun}" for box in short)
+        advice = "check that the endpoint in OTEL_EXPORTER_OTLP_ENDPOINT is up and accepts them"
+        report(f"{counts} were not delivered; {advice}", of_logs=any(box.noun == "log records" for box in short))
+
+
+def _on_sigterm(number: int, _frame: object) -> None:
+    if signal.getsignal(number) is not _on_sigterm:
+        return  # the program's own handler calls the one before it, and decides itself whether to end
+    signal.signal(number, signal.SIG_DFL)
+    try:
+        end()
+    finally:
+        os.kill(os.getpid(), number)
+
+
+def _watch_children(util: Any) -> None:
+    # A forked worker ends with os._exit, which runs no atexit hook.
+    def at_worker_exit(action: Callable[[], None]) -> None:
+        util.Finalize(None, action, exitpriority=-100)
+
+    util.register_after_fork(end, at_worker_exit)
+    if util.process.parent_process():
+        at_worker_exit(end)

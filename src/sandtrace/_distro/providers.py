@@ -1,0 +1,117 @@
+"""The SDK's providers, set up from the standard OTEL_* variables, with an outbox in front of each exporter."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+from opentelemetry.sdk import _configuration as stock
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import MetricReader, MetricsData
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
+from opentelemetry.util._importlib_metadata import entry_points
+
+from sandtrace import _semconv as sc
+from sandtrace._config import ConfigError
+from sandtrace._distro import ending
+from sandtrace._distro.outbox import Outbox, setting
+
+_OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+
+
+def resource(**attributes: str) -> Resource:
+    run_id = os.environ.get(sc.ENV_RUN_ID)
+    return Resource.create(attributes | ({sc.RUN_ID: run_id} if run_id else {}))
+
+
+def exporters(signal: Literal["traces", "metrics", "logs"], *, otlp: bool = True) -> list[Any]:
+    """The classes that OTEL_{SIGNAL}_EXPORTER names. The default is OTLP over HTTP."""
+    variable = f"OTEL_{signal.upper()}_EXPORTER"
+    classes = []
+    for name in map(str.strip, (os.environ.get(variable) or "otlp").split(",")):
+        if name.lower() == "none" or (name.startswith("otlp") and not otlp):
+            continue
+        found = entry_points(group=f"opentelemetry_{signal}_exporter", name=_otlp(signal) if name == "otlp" else name)
+        if not found:
+            raise ConfigError(f"{variable} names {name!r}, which is not installed; install it, or use 'otlp'")
+        classes.append(next(iter(found)).load())
+    return classes
+
+
+def _otlp(signal: str) -> str:
+    for variable in (f"OTEL_EXPORTER_OTLP_{signal.upper()}_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"):
+        if protocol := os.environ.get(variable, "").strip():
+            if protocol not in _OTLP_EXPORTERS:
+                raise ConfigError(f"{variable} is {protocol!r}; Python's exporters speak 'http/protobuf' and 'grpc'")
+            return _OTLP_EXPORTERS[protocol]
+    return _OTLP_EXPORTERS["http/protobuf"]
+
+
+def tracer_provider(resource: Resource, classes: list[Any]) -> TracerProvider:
+    provider = TracerProvider(
+        sampler=stock._import_sampler(stock._get_sampler()),
+        id_generator=stock._import_id_generator(stock._get_id_generator()),
+        resource=resource,
+        shutdown_on_exit=False,
+    )
+    for exporter in classes:
+        provider.add_span_processor(ending.watch(_Spans(exporter)))
+    return provider
+
+
+def meter_provider(resource: Resource, classes: list[Any]) -> MeterProvider:
+    # Some, such as Prometheus, are readers that wait to be asked.
+    readers = [kind() if issubclass(kind, MetricReader) else ending.watch(_Metrics(kind)).reader for kind in classes]
+    return MeterProvider(metric_readers=readers, resource=resource, shutdown_on_exit=False)
+
+
+class _Spans(Outbox[ReadableSpan], SpanProcessor):
+    noun = "spans"
+
+    def __init__(self, make_exporter: Callable[[], Any]) -> None:
+        super().__init__(
+            make_exporter,
+            delay_ms=setting("OTEL_BSP_SCHEDULE_DELAY", 5_000),
+            batch=setting("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512),
+            capacity=setting("OTEL_BSP_MAX_QUEUE_SIZE", 8_192),
+        )
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if span.context and span.context.trace_flags.sampled:
+            self.put(span, sum(len(value) for value in (span.attributes or {}).values() if isinstance(value, str)))
+
+    def shutdown(self, *_: object, **__: object) -> None:
+        ending.close()
+
+
+class _Metrics(Outbox[MetricsData]):
+    noun = "metric readings"
+
+    def __init__(self, make_exporter: Callable[[], Any]) -> None:
+        super().__init__(make_exporter, delay_ms=setting("OTEL_METRIC_EXPORT_INTERVAL", 60_000), batch=2, capacity=2)
+        self.reader = _Reader(self)
+
+    def _round(self) -> None:
+        if self.reader._collect is not None:
+            self.reader.collect(timeout_millis=setting("OTEL_METRIC_EXPORT_TIMEOUT", 30_000))
+        super()._round()
+
+    def _send(self, items: list[MetricsData]) -> Any:
+        [reading] = items
+        return self.exporter.export(reading)
+
+
+class _Reader(MetricReader):
+    def __init__(self, outbox: _Metrics) -> None:
+        super().__init__(outbox.exporter._preferred_temporality, outbox.exporter._preferred_aggregation)
+        self._outbox = outbox
+
+    def _receive_metrics(self, metrics_data: MetricsData, timeout_millis: float = 10_000, **_: object) -> None:
+        self._outbox.put(metrics_data)
+
+    def force_flush(self, timeout_millis: float = 10_000) -> bool:
+        self._outbox.force_flush(timeout_millis)
+        return True
+
+    def shutdown(self, timeout_millis: float = 30_000, **_: object) -> None:
+        ending.close()
