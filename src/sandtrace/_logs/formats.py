@@ -1,6 +1,6 @@
 """Where each logger puts the parts of a record. A dot stands for nesting, or for itself."""
 
-from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from sandtrace._logs.record import REQUEST_ID_NAMES
 
@@ -10,9 +10,10 @@ FIELD_NAMES = (
 )  # fmt: skip
 
 # A row applies to an object that has all the keys under "when". Earlier rows, and earlier names, come first.
+# "unwrap" names the objects that hold the caller's own fields, and "ignore" what only repeats the rest.
 FORMATS: dict[str, dict[str, str]] = {
     "loguru": {
-        "when": "record",
+        "when": "text record",
         "level": "record.level.name record.level.no",
         "message": "record.message",
         "time": "record.time.timestamp",
@@ -25,6 +26,8 @@ FORMATS: dict[str, dict[str, str]] = {
         "exception_type": "record.exception.type",
         "exception_message": "record.exception.value",
         "stack": "text",
+        "unwrap": "record.extra",
+        "ignore": "text record",
     },
     "monolog": {
         "when": "level_name",
@@ -38,13 +41,9 @@ FORMATS: dict[str, dict[str, str]] = {
         "exception_type": "context.exception.class",
         "exception_message": "context.exception.message",
         "stack": "context.exception.trace context.exception.file",
+        "unwrap": "extra context",
     },
-    "python-json-logger": {
-        "when": "levelname",
-        "level": "levelname levelno",
-        "message": "message",
-    },
-    "structlog": {"when": "event level timestamp", "message": "msg event"},
+    "python-json-logger": {"when": "levelname", "level": "levelname", "message": "message"},
     "log4j2": {
         "when": "loggerName",
         "time": "instant.epochSecond timeMillis",
@@ -54,9 +53,10 @@ FORMATS: dict[str, dict[str, str]] = {
         "exception_type": "thrown.name",
         "exception_message": "thrown.message",
         "stack": "thrown.extendedStackTrace",
+        "unwrap": "contextMap",
     },
     "logstash": {"when": "logger_name", "file": "caller_file_name", "line": "caller_line_number"},
-    "common": {
+    "structlog, winston, zap, zerolog, and the rest of all others": {
         "level": "level log.level levelno lvl loglevel log_level severity severity_text severityText",
         "message": "msg message event",
         "time": "time timestamp @timestamp ts asctime created",
@@ -70,27 +70,41 @@ FORMATS: dict[str, dict[str, str]] = {
         "stack": "exc_info exception stack stacktrace stack_trace err.stack error.stack error.stack_trace"
         " exception.stacktrace errorVerbose",
     },
-    "stdlib": {"when": "lineno", "file": "pathname filename", "line": "lineno"},
-    "ecs": {"file": "log.origin.file.name", "line": "log.origin.file.line"},
+    "Python's callers": {"when": "lineno", "file": "pathname filename", "line": "lineno"},
+    "ECS": {"file": "log.origin.file.name", "line": "log.origin.file.line"},
     "slog": {"file": "source.file", "line": "source.line", "caller": "source"},
     "logrus": {"when": "func", "caller": "file"},
     "bunyan": {"file": "src.file", "line": "src.line"},
-    "pino": {"when": "pid hostname", "service": "name"},
-    "by hand": {"when": "file line", "file": "file", "line": "line"},
+    "pino and bunyan": {"when": "pid hostname", "service": "name"},
+    "no logger": {"when": "file line", "file": "file", "line": "line"},
 }
 
 
-def paths(keys: Collection[str], fields: Mapping[str, str]) -> list[tuple[str, str]]:
-    """Each part of a record with each path at which an object with these keys may hold it, the likeliest first."""
-    rows = [row for row in FORMATS.values() if all(key in keys for key in row.get("when", "").split())]
-    known = [(part, path) for row in rows for part, names in row.items() if part != "when" for path in names.split()]
+Fields = tuple[tuple[str, str], ...]  # the setting `fields`, in a form that can be a cache's key
+
+
+def paths(fields: Fields, keys: frozenset[str] | None = None) -> list[tuple[str, str]]:
+    """Each part of a record with each path that may hold it, the likeliest first; `keys` are those of one object."""
+    rows = [row for row in FORMATS.values() if keys is None or keys.issuperset(row.get("when", "").split())]
+    known = [(part, path) for row in rows for part, names in row.items() for path in names.split()]
     return [
         (part, path)
-        for part, path in dict.fromkeys([*fields.items(), *known])
-        if path in keys or any(head in keys for head, _ in splits(path))
+        for part, path in dict.fromkeys([*fields, *known])
+        if keys is None or (part != "when" and not keys.isdisjoint(heads(path)))
     ]
 
 
+@lru_cache(16)
+def known_keys(fields: Fields) -> frozenset[str]:
+    """An object's other keys have no bearing on how it is read."""
+    return frozenset(head for _, path in paths(fields) for head in heads(path))
+
+
+def heads(path: str) -> list[str]:
+    return [path, *(head for head, _ in splits(path))]
+
+
+@lru_cache(1024)
 def splits(path: str) -> list[tuple[str, str]]:
     """Each way to read a path as a key and a path below it."""
     return [(path[:index], path[index + 1 :]) for index, character in enumerate(path) if character == "."]

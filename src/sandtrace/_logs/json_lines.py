@@ -14,7 +14,7 @@ from sandtrace._logs.formats import FIELD_NAMES
 from sandtrace._logs.levels import DEBUG, ERROR, FATAL, INFO, TRACE, UNKNOWN, WARN, severity_of
 from sandtrace._logs.record import Record
 
-__all__ = ["FIELD_NAMES", "json_record", "without_colours"]
+__all__ = ["FIELD_NAMES", "PYTHON_KEYS", "json_record", "level_of", "without_colours"]
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\(B)")
 _CALLER = re.compile(r"(.+?):(\d{1,9})(?::\d+)?\)?")
@@ -24,10 +24,10 @@ _LEVEL_NUMBER = re.compile(r"(?:level )?(\d\d)", re.IGNORECASE)
 # The severities of the levels 10, 20, … 60.
 _PYTHON_SCALE = (DEBUG, INFO, WARN, ERROR, FATAL, FATAL)
 _PINO_SCALE = (TRACE, DEBUG, INFO, WARN, ERROR, FATAL)
-_PYTHON_KEYS = frozenset({"levelno", "levelname", "lineno", "pathname", "funcName", "asctime", "exc_info", "record"})
+PYTHON_KEYS = frozenset({"levelno", "levelname", "lineno", "pathname", "funcName", "asctime", "exc_info", "record"})
 _REPLY_KEYS = frozenset(
     {"id", "ok", "success", "status", "statusCode", "code", "data", "result", "results", "items", "errors", "detail"}
-    | {"type", "role", "jsonrpc", "documentation_url"}
+    | {"error", "type", "role", "jsonrpc", "documentation_url"}
 )
 _LOGGER_KEYS = frozenset({"logger", "logger_name", "exc_info", "taskName", "pid"})
 
@@ -36,7 +36,10 @@ _TYPES: dict[str, frozenset[type]] = dict.fromkeys(FIELD_NAMES, frozenset({str})
     **dict.fromkeys(("level", "time", "line", "request_id", "trace_id", "span_id"), _SCALARS),
     "message": _SCALARS | {dict, list},
     "stack": frozenset({str, list}),
+    "unwrap": frozenset({dict}),
+    "ignore": frozenset({str, dict}),
 }
+_CHECKED = frozenset({"level", "stack", "unwrap", "ignore"})
 
 
 def json_record(data: Mapping[str, Any], fields: Mapping[str, str]) -> Record | None:
@@ -44,17 +47,25 @@ def json_record(data: Mapping[str, Any], fields: Mapping[str, str]) -> Record | 
     rest = dict(data)
     found: dict[str, Any] = {}
     severity = UNKNOWN
-    for part, path, types in _plan(tuple(data), tuple(fields.items())):
+    mapped = tuple(fields.items())
+    for part, path, types in _plan(mapped, formats.known_keys(mapped).intersection(data)):
         if part in found:
             continue
-        if type(value := rest.get(path)) in types and value != "":
+        value: Any = rest.get(path)
+        if type(value) in types and value != "":
             del rest[path]
         elif "." not in path or (value := _take(rest, path, types)) is None:
             continue
-        if part == "level" and not (severity := _named_level(value) or _numbered_level(value, data)):
-            rest[path] = value
-        else:
+        if part not in _CHECKED:
             found[part] = value
+        elif part == "level" and (severity := level_of(value, data)):
+            found[part] = path
+        elif part == "stack" and (stack := _stack(value)):
+            found[part] = stack
+        elif part == "unwrap":
+            rest = value | rest
+        elif part != "ignore":
+            rest[path] = value
     if not (severity and "message" in found) and not _is_record(found, data):
         return None
 
@@ -70,10 +81,17 @@ def json_record(data: Mapping[str, Any], fields: Mapping[str, str]) -> Record | 
     if "caller" in found or "file" in found:
         record.file, record.line = _caller(found, rest)
     if "stack" in found or "exception_message" in found or "exception_type" in found:
-        _add_exception(record, found)
+        record.stack = get("stack")
+        name, text = stacks.exception_of(record.stack or "")
+        record.exception_type, record.exception_message = get("exception_type", name), get("exception_message", text)
     if not record.message and severity:
         record.message = record.exception_message or (_text(rest) if rest else "")
     return record
+
+
+def level_of(level: str | float, data: Mapping[str, Any]) -> int:
+    """The severity of a level. What a number means depends on the logger, which the rest of the object tells."""
+    return (isinstance(level, str) and _named_level(level[:64])) or _numbered_level(level, data)
 
 
 def without_colours(text: str) -> str:
@@ -81,18 +99,15 @@ def without_colours(text: str) -> str:
 
 
 @lru_cache(256)
-def _plan(keys: tuple[str, ...], fields: tuple[tuple[str, str], ...]) -> list[tuple[str, str, frozenset[type]]]:
-    return [(part, path, _TYPES[part]) for part, path in formats.paths(set(keys), dict(fields)) if part in _TYPES]
-
-
-_splits = lru_cache(1024)(formats.splits)
+def _plan(fields: formats.Fields, keys: frozenset[str]) -> list[tuple[str, str, frozenset[type]]]:
+    return [(part, path, _TYPES[part]) for part, path in formats.paths(fields, keys)]
 
 
 def _take(data: dict[str, Any], path: str, types: frozenset[type]) -> Any:
     """Removes the value at a path. Nested objects are copied, since they are the caller's."""
     if type(value := data.get(path)) in types and value != "":
         return data.pop(path)
-    for head, below in _splits(path):
+    for head, below in formats.splits(path):
         if type(inner := data.get(head)) is dict and (value := _take(inner := inner.copy(), below, types)) is not None:
             if inner:
                 data[head] = inner
@@ -106,16 +121,16 @@ def _is_record(found: Mapping[str, Any], data: Mapping[str, Any]) -> bool:
     """Tells a log record that lacks its level or its message from other JSON, such as an API's reply."""
     logged = not found.keys().isdisjoint(("time", "file", "caller", "stack")) or not _LOGGER_KEYS.isdisjoint(data)
     if "level" in found:
-        return logged or (isinstance(found["level"], str) and _REPLY_KEYS.isdisjoint(data))
+        # A game's hero has a level too, and a ticket has a severity.
+        is_named = isinstance(level := data.get(found["level"], ""), str) and not level.isdecimal()
+        return logged or "exception_message" in found or (is_named and found["level"] != "severity")
     if "level" in data and "message" in found:  # of an unknown name
         return True
     return isinstance(found.get("message"), str) and (logged or _REPLY_KEYS.isdisjoint(data))
 
 
 @lru_cache(256)
-def _named_level(level: str | float) -> int:
-    if not isinstance(level, str):
-        return UNKNOWN
+def _named_level(level: str) -> int:
     level = without_colours(level)
     if (match := _LEVEL_WITH_OFFSET.fullmatch(level)) and (base := severity_of(match[1])):
         return max(TRACE, min(base + int(match[2]), FATAL + 3))  # slog's steps are OpenTelemetry's
@@ -129,16 +144,17 @@ def _numbered_level(level: str | float, data: Mapping[str, Any]) -> int:
         return UNKNOWN
     # In doubt it is Python's scale, on which 40 is an error.
     like_pino = "msg" in data or type(data.get("time")) is int or ("pid" in data and "hostname" in data)
-    scale = _PINO_SCALE if like_pino and _PYTHON_KEYS.isdisjoint(data) else _PYTHON_SCALE
+    scale = _PINO_SCALE if like_pino and PYTHON_KEYS.isdisjoint(data) else _PYTHON_SCALE
     return scale[min(int(level) // 10, 6) - 1]
 
 
 def _nanoseconds(time: str | float | None) -> int:
     if isinstance(time, str):
+        text = time
         try:
-            time = datetime.fromisoformat(time).timestamp()
+            time = float(text) if text[:9].isdecimal() else datetime.fromisoformat(text).timestamp()
         except (ValueError, OverflowError):
-            time = float(time) if time.replace(".", "", 1).isdecimal() else None
+            return 0
     # Seconds, milliseconds, microseconds and nanoseconds cannot be confused between 1973 and 2255.
     if time is None or not 1e8 <= time < 9e18:
         return 0
@@ -162,13 +178,7 @@ def _caller(found: Mapping[str, Any], rest: dict[str, Any]) -> tuple[str | None,
     return found.get("file"), None
 
 
-def _add_exception(record: Record, found: Mapping[str, Any]) -> None:
-    stack = found.get("stack", "")
-    stack = without_colours(stack if isinstance(stack, str) else stacks.as_text(stack)).rstrip()
-    if "\n" in stack or stacks.frames(stack):
-        record.stack = stack
-    name, text = stacks.exception_of(stack)
-    if record.stack and not name and stack.startswith("  File "):
-        record.stack = f"{stacks.TRACEBACK}\n{stack}"  # ECS leaves out the first line
-    record.exception_type = found.get("exception_type", name)
-    record.exception_message = found.get("exception_message", text)
+def _stack(value: str | list[Any]) -> str | None:
+    """None if it is something else under that name."""
+    text = without_colours(value if isinstance(value, str) else stacks.as_text(value)).rstrip()
+    return text if "\n" in text or stacks.frames(text) or stacks.HEADLINE.match(text) else None

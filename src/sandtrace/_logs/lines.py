@@ -1,32 +1,23 @@
 """Turns a stream of bytes into records: JSON lines, and the events among the plain lines between them."""
 
-import json
 import re
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import Any, cast
 
-import msgspec
-
-from sandtrace._logs import plain
+from sandtrace._logs import json_text, plain
 from sandtrace._logs.json_lines import json_record, without_colours
 from sandtrace._logs.levels import ERROR, severity_of
 from sandtrace._logs.record import CHANNELS, Channel, Record, loss
 from sandtrace._logs.spool import LOSS_NOTICE
-from sandtrace._logs.spool import plain as encodable
 
 MAX_LINE_BYTES = 4 << 20
-MAX_DEPTH = 200
 _MAX_WRITERS = 64
 
 _COMPOSE_PREFIX = re.compile(r"([A-Za-z0-9][\w.-]*+) ++\|(?: |$)")
 _DOCKER_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{9}Z(?: |$)")
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
-_BRACKET = re.compile(r"[\[\]{}]")
-_OBJECT = re.compile(r'\{\s*"')
 _LEVEL_KEY = re.compile(r'"(?:log\.)?(?:level(?:_?name)?|severity)" ?:')
-_LENIENT = json.JSONDecoder(strict=False)
-_decode = msgspec.json.Decoder().decode
+_WIDE = re.compile(r"(?:[ -~]\0{1,3}){4}")  # ASCII in UTF-16 or UTF-32
+_CUT_OFF = "a JSON record is cut off or damaged; was its writer killed, or the disk full?"
 
 
 class _Document(plain.Block):
@@ -115,9 +106,11 @@ class LineReader:
                 line = line[stamp.end() :]
             if not line:
                 return None
+        if line.startswith(LOSS_NOTICE):
+            return self._emit(loss(line.removeprefix(LOSS_NOTICE)), "sandtrace", self._number)
         if self._open and writer in self._open and self._continues(writer, line):
             return None
-        if line.lstrip().startswith("{") and self._read_json(writer, line):
+        if line.startswith("{") and self._read_json(writer, line):
             return None
         return self._read_plain(writer, line)
 
@@ -134,70 +127,61 @@ class LineReader:
 
     def _read_json(self, writer: str, line: str) -> bool:
         """False if the line only looks like JSON."""
-        objects, rest = self._objects(line.lstrip())
+        objects, rest = self._objects(line)
         if objects:
             self._interrupt(writer)
         for data in objects:
             if record := json_record(data, self._fields):
                 self._emit(record, self._channel, self._number)
-        if rest == "{" or _OBJECT.match(rest):
+        if not rest:
+            return True
+        if rest == "{" or json_text.OBJECT.match(rest):
             self._begin(writer, _Document(rest))
-        elif objects and rest:
+        elif objects:
             self._read_plain(writer, rest)
         else:
-            return not rest
+            return False
         return True
 
     def _objects(self, text: str) -> tuple[list[dict[str, Any]], str]:
-        """The JSON objects with which a text begins, and what is left of it."""
-        if len(text) > MAX_DEPTH and _is_too_deep(text):
-            self._lose(f"JSON is nested deeper than the limit of {MAX_DEPTH} levels; log a flatter value")
+        if json_text.is_too_deep(text):
+            self._lose(f"JSON is nested deeper than the limit of {json_text.MAX_DEPTH} levels; log a flatter value")
             return [], ""
-        try:
-            return [_decode(text)], ""
-        except msgspec.DecodeError:
-            pass
-        # Python writes NaN and lone surrogates, and two writers can share a line.
-        objects, start = [], 0
-        while _OBJECT.match(text, start):
-            try:
-                data, start = _LENIENT.raw_decode(text, start)
-            except ValueError:
-                break
-            objects.append(encodable(data))
-            while text[start : start + 1] in (" ", "\t", ","):
-                start += 1
-        return objects, text[start:]
+        return json_text.objects(text)
 
     def _read_plain(self, writer: str, line: str) -> None:
-        if line.startswith(LOSS_NOTICE):
-            self._emit(loss(line.removeprefix(LOSS_NOTICE)), "sandtrace", self._number)
-        elif len(line) > 3 and 4 * (line.count("\ufffd") + line.count("\0")) > len(line):
+        if 4 * line.count("\ufffd") > len(line) > 3 or ("\0" in line and _WIDE.search(line)):
             self._lose("the encoding cannot be read; convert it to UTF-8, or decompress it")
-        elif block := plain.opened_by(line, self._fields):
+        elif (record := plain.log_line(line, self._fields)) and record.severity < ERROR:
+            self._interrupt(writer)  # a traceback after it is an event of its own: it may well be a crash
+            self._emit(record, self._text_channel, self._number)
+        elif block := plain.LogLine(line, record) if record else plain.crash_opened_by(line):
             self._begin(writer, block)
-        elif not self._read_embedded(writer, line) and writer in self._open:
-            block, _ = self._open[writer]
-            block.patience -= 1
-            if block.patience < 0:
-                self._end(writer)
-            else:
-                block.keep(line) if block.unfinished else None
+        elif not self._read_embedded(writer, line) and writer in self._open and not self._open[writer][0].bears(line):
+            self._end(writer)
 
     def _read_embedded(self, writer: str, line: str) -> bool:
-        """A record after other text, such as a test runner's dots or a process manager's prefix."""
-        if not line.endswith("}") or not (start := _OBJECT.search(line)):
+        """Records after other text, such as a test runner's dots or a process manager's prefix. They need a level."""
+        if self._number == 1 and line.endswith("}") and '":' in line and json_text.balance(line) < 0:
+            self._lose(_CUT_OFF)
+        if not (start := json_text.OBJECT.search(line)):
             return False
-        objects, _ = self._objects(line[start.start() :])
-        records = [record for data in objects if (record := json_record(data, self._fields)) and record.severity]
+        objects, rest = self._objects(line[start.start() :])
+        if not objects and _LEVEL_KEY.search(rest) and json_text.balance(rest) > 0:
+            self._lose(_CUT_OFF)
+        # With text after it too, or in an indented list, the object is being quoted.
+        records = [] if rest or line.endswith(",") else self._with_level(objects)
         if records:
             self._interrupt(writer)
         for record in records:
             self._emit(record, self._channel, self._number)
         return bool(records)
 
+    def _with_level(self, objects: list[dict[str, Any]]) -> list[Record]:
+        return [record for data in objects if (record := json_record(data, self._fields)) and record.severity]
+
     def _interrupt(self, writer: str) -> None:
-        """A JSON line has come."""
+        """A record of one line has come."""
         if writer in self._open and not self._open[writer][0].unfinished:
             self._end(writer)
 
@@ -213,8 +197,6 @@ class LineReader:
         elif len(self._open) >= _MAX_WRITERS:
             self._end(next(iter(self._open)))
         self._open[writer] = block, logged
-        if isinstance(block, plain.LogLine) and block.record().severity < ERROR:
-            self._end(writer)  # a traceback after it may well be a crash
 
     def _end(self, writer: str) -> None:
         block, logged = self._open.pop(writer)
@@ -229,16 +211,10 @@ class LineReader:
 
     def _end_document(self, block: _Document) -> None:
         text = "\n".join(block.lines)
-        objects, rest = self._objects(text)
-        for data in objects:
-            if (record := json_record(data, self._fields)) and record.severity:
-                self._emit(record, self._channel, block.number)
-        if rest and not objects and (block.lines[0] != "{" or _LEVEL_KEY.search(text) or text == "{"):
-            self._lose("a JSON record is cut off or damaged; was its writer killed, or the disk full?", block.number)
-
-
-def _is_too_deep(text: str) -> bool:
-    if text.count("{") + text.count("[") <= MAX_DEPTH:
-        return False
-    steps = (1 if bracket[0] in "[{" else -1 for bracket in _BRACKET.finditer(_STRING.sub("", text)))
-    return any(depth > MAX_DEPTH for depth in accumulate(steps))
+        objects, _ = self._objects(text)
+        for record in self._with_level(objects):
+            self._emit(record, self._channel, block.number)
+        # Balanced braces without a level, or a brace on a line of its own, may be source code or a value's repr.
+        opens_record = (block.lines[0] != "{" or text == "{") and json_text.balance(text) > 0
+        if not objects and (opens_record or _LEVEL_KEY.search(text)):
+            self._lose(_CUT_OFF, block.number)

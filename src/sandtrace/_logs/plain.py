@@ -24,13 +24,18 @@ class Block:
         """Adds the line if it belongs to the event."""
         return False
 
+    def bears(self, line: str) -> bool:
+        """Whether the event stays open after a line that is part of no event."""
+        self.patience -= 1
+        return self.patience >= 0 and self.keep(line)
+
     def record(self) -> Record | None:
         """None if it was no event after all."""
         raise NotImplementedError
 
     @property
     def unfinished(self) -> bool:
-        """Whether it must go on, even if another writer's JSON line comes between."""
+        """Whether it must go on, even if another writer's log line comes between."""
         return False
 
     def keep(self, line: str) -> bool:
@@ -50,7 +55,8 @@ class LogLine(Block):
 
     _BETWEEN = re.compile(r"(?:future|handle|task|protocol|transport): |-{20,}$")  # asyncio and unittest
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, line: str, record: Record) -> None:
+        super().__init__(line)
         self._record = record
 
     def take(self, line: str) -> bool:
@@ -78,8 +84,8 @@ class PythonTraceback(Block):
 
     def __init__(self, line: str) -> None:
         start = line[: -len(stacks.TRACEBACK)]
-        self._margin = "" if start.strip() else start
         self._grouped = start.endswith("Exception Group ")
+        self._margin = "" if self._grouped else start
         self._expects = "anything" if self._grouped else "exception"
         self.patience = 20
         super().__init__(line if self._grouped else stacks.TRACEBACK)
@@ -106,7 +112,13 @@ class PythonTraceback(Block):
         self.patience = 20  # an exception's message may have several lines
         return self.keep(line)
 
-    def record(self) -> Record:
+    def bears(self, line: str) -> bool:
+        self.patience -= 1  # the line is not kept: it may be another writer's, and would pass for the exception
+        return self.patience >= 0
+
+    def record(self) -> Record | None:
+        if len(self.lines) == 1 and self._margin.strip():  # a line that only mentions tracebacks
+            return None
         name, text = stacks.exception_of("\n".join(self.lines))
         return self.crash(": ".join(filter(None, (name, text))) or "a traceback that is cut off", name, text)
 
@@ -172,10 +184,12 @@ class NodeCrash(Stack):
 class Panic(Block):
     """Go's panics and fatal errors, and the fatal errors of Python and PHP."""
 
+    START = re.compile(
+        r"(?:[\d/:. ]*+http: )?(panic|fatal error|Fatal Python error|PHP (?:Fatal|Parse) error)(?: serving \S+)?: +(.*)"
+    )
     _GOROUTINE = re.compile(r"goroutine \d+ .*\]:$|runtime stack:")
-    _MORE = re.compile(r"\t|created by |\[signal |[^\s(]\S*\(.*\)$|  File |(?:Current t|T)hread 0x|Stack trace:|#\d+ ")
-    _START = re.compile(
-        r"(?:.* http: )?(panic|fatal error|Fatal Python error|(?:PHP )?\w+ error)(?: serving \S+)?: +(.*)"
+    _MORE = re.compile(
+        r"\t|created by |\[signal |[\w./*()\[\]-]{1,500}\(.*\)$|  File |(?:Current t|T)hread 0x|Stack trace:|#\d+ "
     )
 
     def __init__(self, line: str) -> None:
@@ -190,7 +204,7 @@ class Panic(Block):
         return self._MORE.match(line) is not None and self.keep(line)
 
     def record(self) -> Record | None:
-        match = self._START.match(self.lines[0])
+        match = self.START.match(self.lines[0])
         return self.crash(f"{match[1]}: {match[2]}", match[1], match[2]) if match and self._certain else None
 
 
@@ -199,10 +213,7 @@ _CRASHES: dict[str, tuple[type[Block], str]] = {
     "syntax": (PythonSyntaxError, r'  File ".+", line \d+$'),
     "node": (NodeCrash, r"(?:/|file:|node:|\[eval\]|\[stdin\]|<anonymous_script>).{0,999}?:\d{1,9}$"),
     "stack": (Stack, rf'(?:Uncaught |Exception in thread ".{{0,200}}?" )?{stacks.HEADLINE.pattern}'),
-    "panic": (
-        Panic,
-        r"(?:panic|fatal error|Fatal Python error|PHP (?:Fatal|Parse) error|.* http: panic serving \S+): ",
-    ),
+    "panic": (Panic, Panic.START.pattern),
 }
 _CRASH = re.compile("|".join(f"(?P<{name}>{pattern})" for name, (_, pattern) in _CRASHES.items()))
 _LEVEL_AND_COLON = re.compile(r"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL|FATAL):")
@@ -211,10 +222,11 @@ _PAIR = re.compile(r"""(?<!\S)([\w.@-]++)=("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'
 _ESCAPED = re.compile(r"\\(.)")
 
 
-def opened_by(line: str, fields: Mapping[str, str]) -> Block | None:
-    """The event that begins with this line, if any."""
-    if record := _python_line(line) or ("=" in line and _logfmt(line, fields)):
-        return LogLine(record)
+def log_line(line: str, fields: Mapping[str, str]) -> Record | None:
+    return _python_line(line) or (_logfmt(line, fields) if "=" in line else None)
+
+
+def crash_opened_by(line: str) -> Block | None:
     match = _CRASH.match(line)
     return _CRASHES[match.lastgroup][0](line) if match and match.lastgroup else None
 
@@ -236,8 +248,10 @@ def _logfmt(line: str, fields: Mapping[str, str]) -> Record | None:
         if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
             value = _ESCAPED.sub(lambda match: {"n": "\n", "t": "\t"}.get(match[1], match[1]), value[1:-1])
         pairs.setdefault(key, value)
-    # Prose that mentions level=error neither begins with a pair nor has a message.
-    if not (_PAIR.match(line.lstrip("0123456789TZ:/.,+- ")) or "msg" in pairs):
+    # Neither prose that mentions level=error nor a setting such as log_level=error is a log line.
+    has_level = not pairs.keys().isdisjoint(("level", "lvl", fields.get("level", "level")))
+    begins_with_pair = _PAIR.match(line.lstrip("0123456789TZ:/.,+- "))
+    if not ("msg" in pairs or (begins_with_pair and (has_level or "message" in pairs))):
         return None
     record = json_record(pairs, fields)
     return record if record and record.severity else None

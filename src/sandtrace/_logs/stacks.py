@@ -8,19 +8,20 @@ Frame = tuple[str, int]
 
 _PYTHON_FRAME = re.compile(r'^[ |>]*+File "([^"\n]+)", line (\d{1,9})', re.MULTILINE)
 _FRAME = re.compile(
-    r"""^(?: [ \t]++at\ (?:[^(\n]*+\(|async\ )?([^(\n][^\n]{0,999}?):(\d{1,9})(?::\d+)?\)?(?:\ [{~\[].*|,)?$  # Node, Java
-           | \t?(\S[^\n]{0,999}?\.(?:go|s|php)):(\d{1,9})(?:\ \+0x.*)?$                                   # Go, monolog
-           | \#\d+\ (/[^(\n]+)\((\d{1,9})\):                                                              # PHP
-        )""",
+    r"""^(?:
+        [ \t]++at\ (?:[^(\n]*+\(|async\ )?([^(\n][^\n]{0,999}?):(\d{1,9})(?::\d+)?\)?(?:\ [{~\[].*|,)?$  # Node, Java
+      | \t?(\S{1,999}?\.(?:go|s|php)|/[^\n]{1,999}?\.go):(\d{1,9})(?:\ \+0x.*)?$  # Go, monolog
+      | (?:\#\d+\ |PHP\ .{1,999}?\ in\ )(/[^(\n]{1,999}?)(?:[(:]|\ on\ line\ )(\d{1,9})(?:\):|$)  # PHP
+    )""",
     re.MULTILINE | re.VERBOSE,
 )
 _DEPENDENCY = re.compile(
     r"""(?:^|/)(?:site-packages|dist-packages|node_modules|vendor|\.venv|pkg/mod|\.cargo/registry)/
       | (?:^|/)lib(?:64)?/(?:python|pypy)\d[\d.]*t?/
-      | ^node: | ^<frozen\ | ^internal/.*\.js$
-      | @v\d+\.\d+\.\d+[^/]*/                             # a Go module, in a build with -trimpath
-      | ^/usr/(?:local|lib|share)/go[^/]*/src/ | ^/usr/share/php/
-      | (?:^|/go[^/]*/src/|/x64/src/|/libexec/src/)(?:runtime|testing|reflect|net/http|log/slog)/[\w/]+\.(?:go|s)$
+      | ^node: | ^<frozen\  | ^/usr/share/php/
+      | @v\d+\.\d+\.\d+[^/]*/  # a Go module
+      | ^/usr/(?:local|lib|share)/go[^/]*/src/ | /go/[\d.]+/[^/]+/src/ | /sdk/go[\d.]+/src/  # Go's own library
+      | (?:^|/src/)(?:runtime/(?:proc|panic|asm_\w+|debug/stack)|testing/testing|net/http/server)\.(?:go|s)$
     """,
     re.VERBOSE,
 )
