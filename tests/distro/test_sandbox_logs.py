@@ -1,0 +1,139 @@
+import json
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from opentelemetry import trace
+
+from sandtrace._distro.printed_records import read
+from sandtrace._sandbox.output import CommandOutput
+from tests.project import error_lines, log_line
+
+BEGAN = datetime(2026, 3, 5, 12, 0, 0, 700_000, UTC)
+STARTED, ENDED = (int(BEGAN.timestamp() * 1e3) * 10**6 + seconds * 10**9 for seconds in (0, 2))
+SPAN = trace.NonRecordingSpan(trace.SpanContext(0xA, 0xB, is_remote=False))
+
+
+def printed(stdout, stderr=b"", local=True):
+    return list(read(CommandOutput("e1", trace.set_span_in_context(SPAN), STARTED, ENDED, stdout, stderr, local)))
+
+
+def stamp(zone=True, **shift):
+    time = BEGAN + timedelta(**shift)
+    return (time if zone else time.replace(tzinfo=None)).isoformat()
+
+
+def test_json_records_of_both_streams_become_logs_under_the_commands_span():
+    records = printed("plain\n" + log_line("error", "failed", order=7), log_line().encode())
+    assert [(record.message, record.severity, record.fields) for record in records] == [
+        ("failed", 17, {"order": 7}),
+        ("ok", 9, {}),
+    ]
+    assert {(r.channel, r.exec_id, int(r.trace_id, 16), int(r.span_id, 16), r.time) for r in records} == {
+        ("sandbox", "e1", 0xA, 0xB, ENDED)
+    }
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        stamp(seconds=1),
+        stamp(milliseconds=-1),
+        "2026-03-05T12:00:00Z",
+        int(BEGAN.timestamp()),
+        stamp(hours=3),
+        "2026-03-05T04:00:01-08:00",
+        stamp(False, seconds=1),
+        stamp(False, hours=-8, seconds=1),
+        stamp(False, hours=5, minutes=45),
+        "2026-03-05 01:00:00",
+        "2026-03-05 04:00:01,250",
+        "yesterday",
+    ],
+)
+def test_an_error_that_may_be_fresh_counts(time):
+    [record] = printed(log_line("error", "failed", time=time))
+    assert record.message == "failed"
+    assert STARTED <= record.time <= ENDED
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        stamp(milliseconds=-100),
+        "2026-03-05T11:59:59Z",
+        stamp(hours=-1),
+        stamp(days=-1),
+        stamp(False, minutes=-1),
+        stamp(False, hours=-3, minutes=-7),
+        stamp(False, days=-3),
+    ],
+)
+def test_old_records_are_set_aside_and_counted(time):
+    [notice] = printed(log_line("error", "failed", time=time) * 3)
+    assert (notice.event, notice.exec_id, notice.fields) == (
+        "sandtrace.set_aside",
+        "e1",
+        {"sandtrace.set_aside.count": 3},
+    )
+
+
+def test_an_error_counts_although_a_remote_sandboxs_clock_lags():
+    assert [record.message for record in printed(log_line("error", "x", time=stamp(seconds=-3)), local=False)] == ["x"]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        b"\x89PNG{" + bytes(range(128, 256)) * 9,
+        '{\n  "name": "shop",\n  "vers',
+        '{"message": "Not Found"}',
+        'ERROR:root:{}\nTraceback (most recent call last):\n  File "a.py", line 1, in x\nValueError: x\n',
+    ],
+    ids=["binary", "head of a document", "reply", "plain text"],
+)
+def test_other_output_is_no_log(output):
+    assert printed(output) == []
+
+
+def test_a_record_that_is_cut_off_is_a_loss():
+    assert [record.event for record in printed('{"level": "error", "message": "fai')] == ["sandtrace.loss"]
+
+
+def test_secrets_are_redacted():
+    line = log_line(
+        "error", "sent Authorization: Bearer made0up0token0123456789", db={"password": "hunter2x"}, author="kept"
+    )
+    [record] = printed(line)
+    assert "made0up" not in record.message
+    assert record.fields == {"db": {"password": "[REDACTED]"}, "author": "kept"}
+
+
+OUTPUT = log_line("error", "failed", caller="pay.py:3", service="till") + log_line(
+    "error", "old", time=stamp(days=-999)
+)
+AGENT = f"""
+import sandtrace
+sandtrace.SandboxInstrumentor().instrument()
+with sandtrace.sandbox_session(backend_id="vm") as sandbox:
+    for output in {json.dumps([OUTPUT, log_line()])}:
+        with sandbox.command("make") as command:
+            command.finish(exit_code=0, stdout=output)
+"""
+
+
+def test_run_judges_what_commands_printed(project, app):
+    app(AGENT)
+    done = project.sandtrace("run", "--", sys.executable, "app.py")
+    assert (done.returncode, done.stdout) == (1, "pay.py:3: failed (1)\n")
+    assert "set aside" in done.stderr
+    assert error_lines(project.json("check", "--exec", "last")) == []
+
+
+@pytest.mark.parametrize("setting", [True, False])
+def test_elsewhere_it_takes_the_setting(instrumented, endpoint, project, setting):
+    project.write("sandtrace.toml", f"sandbox_logs = {json.dumps(setting)}")
+    instrumented(AGENT, {"OTEL_SERVICE_NAME": "agent"})
+    expected = [("failed", "sandbox", "till"), ("ok", "sandbox", "agent")] if setting else []
+    assert [(record.message, record.channel, record.service) for record in endpoint.logs] == expected
+    assert endpoint.missing() == []
