@@ -16,8 +16,8 @@ from sandtrace._stores.transport import Server
 ID_NAMES = (sc.RECORD_TRACE_ID, *REQUEST_ID_NAMES)
 
 
-class Absent(StoreError):
-    """The store has nothing of what was asked for, which may yet change."""
+class Incomplete(StoreError):
+    """The store has nothing of what was asked for, or gave only a part, which may yet change."""
 
 
 class Backend(Protocol):

@@ -15,7 +15,7 @@ from sandtrace._logs.record import OWN_EVENTS, Record
 from sandtrace._logs.selection import Selection
 from sandtrace._logs.spool import text_of
 from sandtrace._stores.attributes import flatten, nanoseconds, restore, whole
-from sandtrace._stores.backend import ID_NAMES, Absent
+from sandtrace._stores.backend import ID_NAMES, Incomplete
 from sandtrace._stores.protocol import StoreError
 from sandtrace._stores.transport import Access, Server
 
@@ -121,7 +121,7 @@ class Elasticsearch:
                 if (left := left - len(reply.hits.hits)) <= 0:
                     return
                 if not reply.hits.hits:
-                    raise StoreError(f"{self.server.name} gave a partial result: {left:,} hits are missing")
+                    raise Incomplete(f"{self.server.name} gave a partial result: {left:,} hits are missing")
                 reply = self._ask("/_search/scroll", {"scroll": _KEEP, "scroll_id": reply.scroll_id})
         finally:
             with contextlib.suppress(StoreError):  # it also ends by itself
@@ -135,7 +135,7 @@ class Elasticsearch:
                 raise
             reply = None
         if reply is None or not reply.shards.total:
-            raise Absent(f"{self.server.name} has no index {self._index!r}; check the end of the store's URL")
+            raise Incomplete(f"{self.server.name} has no index {self._index!r}; check the end of the store's URL")
         if failed := reply.shards.total - reply.shards.successful:
             reason = (
                 self.server.quote(reply.shards.failures[0].get("reason")) if reply.shards.failures else "not active"
@@ -147,7 +147,7 @@ class Elasticsearch:
             cause = "a remote cluster did not answer in full"
         else:
             return reply
-        raise StoreError(f"{self.server.name} gave a partial result: {cause}")
+        raise Incomplete(f"{self.server.name} gave a partial result: {cause}")
 
 
 class OpenSearch(Elasticsearch):

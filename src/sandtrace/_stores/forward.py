@@ -20,7 +20,6 @@ from sandtrace._stores.transport import Access, Refusal, Server, Unreachable
 
 _MAX_RECORDS, _MAX_TEXT = 1_000, 1 << 20  # of a batch
 _HEADERS = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
-_RETRIED = (429, 502, 503, 504)
 _BAD_DATA = (400, 413)
 _MAX_PAUSE = 2.0
 
@@ -82,7 +81,7 @@ class Forwarder:
                 with self._server.request("POST", "/v1/logs", body, _HEADERS) as reply:
                     return self._check(reply.read())
             except (Unreachable, Refusal) as error:
-                if isinstance(error, Refusal) and error.status not in _RETRIED:
+                if isinstance(error, Refusal) and not error.is_passing:
                     raise
                 if self._patient():
                     deadline = time.monotonic() + max(self._wait, _MAX_PAUSE)

@@ -11,7 +11,7 @@ from sandtrace import _semconv as sc
 from sandtrace._logs.record import Record
 from sandtrace._logs.selection import Selection
 from sandtrace._stores.attributes import label, restore, rfc3339, whole
-from sandtrace._stores.backend import ID_NAMES, quoted
+from sandtrace._stores.backend import ID_NAMES, Incomplete, quoted
 from sandtrace._stores.protocol import StoreError
 from sandtrace._stores.transport import Access, Server
 
@@ -108,7 +108,7 @@ class Loki:
     def _ask(self, endpoint: str, **parameters: object) -> list[_Series]:
         reply = self.server.get(f"/loki/api/v1/{endpoint}", _Reply, **parameters)
         if reply.warnings:
-            raise StoreError(f"{self.server.name} gave a partial result: {self.server.quote(reply.warnings[0])}")
+            raise Incomplete(f"{self.server.name} gave a partial result: {self.server.quote(reply.warnings[0])}")
         return reply.data.result or []
 
 

@@ -12,7 +12,7 @@ from sandtrace._logs.record import Record
 from sandtrace._logs.selection import Census, Selection
 from sandtrace._logs.spool import text_of
 from sandtrace._stores.attributes import rank
-from sandtrace._stores.backend import Absent, Backend
+from sandtrace._stores.backend import Backend, Incomplete
 from sandtrace._stores.elasticsearch import Elasticsearch, OpenSearch
 from sandtrace._stores.loki import Loki
 from sandtrace._stores.numbering import Numbering
@@ -55,13 +55,13 @@ class RemoteStore:
 
     def last_run(self) -> str | None:
         if (record := self._backend.newest()) is None:
-            raise Absent(f"{self._name} has no run; give --since, or check {self._backend.scope}")
+            raise Incomplete(f"{self._name} has no run; give --since, or check {self._backend.scope}")
         return record.run_id
 
     def census(self, selection: Selection) -> Census:
         now, deadline = time.time_ns(), time.monotonic() + self.wait
         wider = replace(selection, since=selection.since and max(selection.since - _LEAD_NS, 1))
-        past, changed, answered = None, time.monotonic(), False
+        past, changed, answered = None, time.monotonic(), bool(self.awaited)
         while True:
             began = time.monotonic()
             try:
@@ -69,8 +69,8 @@ class RemoteStore:
                 answered = True
                 if not any(tally.sizes.values()):
                     raise self._absent(selection)
-            except (Absent, Unreachable, Refusal) as error:
-                if began >= deadline or not (answered or isinstance(error, Absent)):
+            except StoreError as error:
+                if began >= deadline or not _may_pass(error, answered):
                     raise
                 past = 0
             else:
@@ -111,7 +111,14 @@ class RemoteStore:
     def _distinct(self, selection: Selection) -> Iterator[Record]:
         return filter(Numbering().add, filter(selection.matches, self._backend.search(selection)))
 
-    def _absent(self, selection: Selection) -> Absent:
+    def _absent(self, selection: Selection) -> Incomplete:
         what = "that time" if selection.run_id is None else f"the run {selection.run_id!r}"
         advice = f"check that the Collector feeds this store, and {self._backend.scope}"
-        return Absent(f"{self._name} has no record of {what} after {self.wait:g} s; {advice}")
+        return Incomplete(f"{self._name} has no record of {what} after {self.wait:g} s; {advice}")
+
+
+def _may_pass(error: StoreError, answered: bool) -> bool:
+    """An address at which nothing has answered yet is more likely wrong than restarting."""
+    if isinstance(error, Refusal):
+        return error.is_passing
+    return isinstance(error, Incomplete) or (answered and isinstance(error, Unreachable))

@@ -38,6 +38,7 @@ class Refusal(StoreError):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.is_passing = status in (429, 502, 503, 504)
 
 
 class Unreachable(StoreError):
