@@ -119,7 +119,8 @@ class TestInChromium:
             page.close()
             assert (requests, faults) == ([path.as_uri()], [])
 
-        assert (program := shutil.which("chromium")), "install Chromium: apt-get install chromium"
+        program = shutil.which("chromium")
+        assert program, "install Chromium: apt-get install chromium"
         expect.set_options(timeout=60_000)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=program)

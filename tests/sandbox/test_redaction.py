@@ -25,6 +25,11 @@ curl -H 'Cookie: §' https://api.test
 git -c http.extraheader="Authorization: Bearer §" fetch
 401 for headers {'Authorization': 'Bearer §', 'Accept': 'json'}
 Authorization: Bearer §
+Authorization: Custom §
+curl --oauth2-bearer § https://api.test
+echo § | docker login -u bob --password-stdin
+echo '§' | sudo -S make install
+deploy --password $password --token §
 git clone https://bob:§@git.test/a.git
 psql postgresql://app:§@db:5432/shop -c 'select 1'
 redis-cli -u redis://:§@cache:6379
@@ -103,6 +108,10 @@ GIT_AUTHOR_NAME=alice git commit
 mkdir -p src/auth/tokens
 ssh -p 22 -i ~/.ssh/id_ed25519 bob@host
 ssh -o PasswordAuthentication=no -o StrictHostKeyChecking=no host
+ssh login.host -p 22; wget a.zip -P downloads
+docker build --secret id=npm,src=.npmrc -t auth:1.2 -t my-token:latest .
+curl --key client-2024-certificate.pem https://api.test
+echo "$TOKEN" | docker login --password-stdin
 cp -p a b && sort -u --key=2 names
 docker run -u 1000:1000 -p 8080:80 shop@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
 docker run --name mysql -p3306:3306 mysql:8
@@ -205,6 +214,10 @@ def test_a_private_key_goes_even_without_its_last_line(kind, newline):
         ("deploy --password \\\n  § prod", "letters"),
         ("curl https://a.test \\\n  -u bob:§", "letters"),
         ("db:\n  password: §\n  host: db", "letters"),
+        ("curl -H 'Authorization: §' a.test", "Custom letters"),
+        ("echo 'password: §' > a.yml", "correct horse battery"),
+        ("deploy --password=§ prod", "abc(def"),
+        ("deploy --key § prod", BODY),
         ("PASSWORD='§' run", "$ecret"),
         ("PASSWORD=§ run", "pässwörd密码"),
         ("curl -H 'Authorization: Digest §' a.test", 'username="bob", response="6629fae4"'),
@@ -275,6 +288,7 @@ def test_redacting_twice_changes_nothing_more(carrier):
         *("a", " ", "token", "token=", "token=a(", "token='", 'token=\\"', "--token ", "token: a ", "'token=&"),
         *("://", "://a:", "curl ", "curl -u '", 'curl -u "a;', "mysql -p", "eyJ", "eyJ-", "sk-", "bearer ", "login "),
         *("-----BEGIN PRIVATE " + "KEY-----", 'authorization: digest ="', "identified by '", "token=$("),
+        *("sudo -S echo '", "stdin echo a|", "--key=", "authorization: a "),
     ],
 )
 def test_a_huge_command_of_any_shape_is_handled(unit):

@@ -69,8 +69,8 @@ class Server(MCPServer):
         with self._reading(run_id, since) as reading:
             verdict = reading.verdict(expect_services=self._expect_services)
         errors = sorted(verdict.errors, key=lambda error: error.status == "allowed")
-        whole = dict(verdict) | {"reasons": verdict.reasons[:_MAX_REMARKS], "notes": verdict.notes[:_MAX_REMARKS]}
-        return _bounded(lambda n: VerdictPage(**whole | _page("errors", errors, offset, n)), limit)
+        del verdict.reasons[_MAX_REMARKS:], verdict.notes[_MAX_REMARKS:]
+        return _bounded(lambda n: VerdictPage(**dict(verdict) | _page("errors", errors, offset, n)), limit)
 
     def around(
         self,

@@ -21,7 +21,7 @@ _NAME_HINTS = "pass|pw|secret|token|key|auth|cred|cookie|sig|_pat"
 _SECRET_NAME = r"""(?x)
     (?:passw(?:or)?d|passphrase|secret|token|authorization|credentials?|sshpass|storepass|keypass)\d*(?:_|$)
     | (?:api|access|account|private|secret|license|master|signing|encryption|subscription|auth|app)_?keys?\d*(?:_|$)
-    | (?:^|_)(?:pass|pwd?|auth|creds|cookie|(?:db|pg|require)pass)$ | _pat$
+    | (?:^|_)(?:pass|pwd?|auth|creds|bearer|cookie|(?:db|pg|require)pass)$ | _pat$
 """
 _ABOUT_A_SECRET = r"""(?x)
     ^(?:no|ask|use|with|show|skip|has|is|max|min|num|next|page|eos|bos|pad|unk|stop|first|second|proxy_pass$)(?:_|$)
@@ -30,6 +30,7 @@ _ABOUT_A_SECRET = r"""(?x)
         |enabled|required|policy|provider|store|prompt|error|exception|list|index|py|js|ts|go|rs|rb|java|txt|json|ya?ml)$
 """
 _PUBLIC_KEY = r"(?:PUBLIC|PUB|PRIMARY|FOREIGN|SORT|CACHE|PARTITION|GPG|OBJECT|S3)_KEY"
+_EVERYDAY = ("auth", "Auth", "token", "secret")  # these may open a commit message: "auth: fix the login"
 _QUERY_ONLY = frozenset({"key", "sig", "signature", "x-amz-signature", "x-goog-signature"})
 
 _GAP = r"""(?:(?:[ \t]|\\\n)++|["'],[ ]?)"""  # between arguments, in a shell's line or in a printed list
@@ -39,10 +40,11 @@ _VALUE = r"""(?xs)
     | ((?:[^\s"'`\\;&|<>]++|\\[^\n"']|[;&](?=[^\s"'=;&]{1,64}+(?!=))|["'](?=\w))++)
 """
 _REFERENCE = r"\$(?:[A-Z_][A-Z0-9_]*+|\{\w++\}|\(.*+|\{\{.*+)"
-_HARMLESS = rf"(?s){_REFERENCE}|(?i:true|false|yes|no|null|none|nil|str|string|bytes|[01{{\[])[,)}}]*+"
+_DOCKER = r"latest|v?\d++\.\d++(?:\.\d++)?|id=[\w-]++,(?:src|env)=.*+"  # as in auth:1.2 and --secret id=a,src=b
+_HARMLESS = rf"(?s){_REFERENCE}|{_DOCKER}|(?i:true|false|yes|no|null|none|nil|str|string|bytes|[01{{\[])[,)}}]*+"
 _CODE = r"\$[a-z_]++(?!\w)|[a-z_][A-Za-z_.]{0,80}+[(\[]|(?:self|this|args|config|settings|process\.env)\."
-_PROSE = r"[A-Za-z][a-z_]{0,15}+(?:[,)]|[ ]++[A-Za-z=|'])"
-_SCHEME = r"(?i)(?:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm|splunk)[ +]++"
+_PROSE = r"[A-Za-z][a-z_]{0,15}+(?:[,)]|[ ]++[A-Za-z=|'\[])"
+_SCHEME = r"(?i)(?:bearer|basic|digest|oauth|token|bot|apikey|api-key|key|negotiate|ntlm|splunk)[ +]++"
 
 # Hint, pattern. The last group that matched is the secret.
 _SHAPES = (
@@ -51,6 +53,13 @@ _SHAPES = (
     ("hooks", r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]++)"),
     ("bearer", r"(?i)\bbearer[ ]++((?=[a-z._~+/-]{0,64}+\d|[\w.~+/-]{20})[\w.~+/=-]{6,}+)"),
     ("authorization", r"""(?i)authorization: ?(?:digest|oauth) ((?:=\\?"[^"\n]{0,512}+"|[^\n"'])++)"""),
+    ("authorization", r"(?i)authorization: ?[\w-]{1,32}+ ((?=[a-z]{0,64}+[\d=+/_-])[\w.~+/=-]++)"),
+    ("--key", r"--key[= ]['\"]?((?=[A-Za-z_-]{0,64}+\d)[\w+=-]{16,}+)(?![./])"),
+    (
+        "stdin|with-token|sudo -s",
+        r"""\becho (?:-n )?(?:'([^']{1,256}+)'|"([^"]{1,256}+)"|([^\s|]{1,256}+)) ?\| ?"""
+        r"[^|;&\n]{0,200}?(?:--password-stdin|--with-token|sudo -S)",
+    ),
     ("identified", r"(?i)\bidentified (?:with \w++ )?by \\?['\"]([^'\"]++)"),
     ("password", r"(?i)\b(?:with|encrypted|login|(?:user|role) \w++) password '([^']++)"),
     ("password", r"\blogin \S{1,256}+\s++password ([^\s'\"]++)"),
@@ -77,9 +86,9 @@ _OPTIONS = (
     ("curl", rf"(?P<pair>-[sSfLkviI]{{0,6}}[uU]|--(?:proxy-)?user(?![\w-]))(?:=|{_GAP})?|-b{_GAP}(?=\S{{1,64}}=)"),
     ("mysql|mariadb", r"-p(?!\d++:\d)"),
     ("sshpass", rf"(?<=sshpass.)-p{_GAP}?|(?<=sshpass', ')-p{_GAP}?"),
-    ("login|mongosh|mongodump|mongorestore", rf"-p(?:=|{_GAP})"),
+    ("login|mongosh|mongodump|mongorestore", rf"-p(?:=|{_GAP})(?!\d{{1,5}}\b)"),
     ("redis-cli", rf"-a{_GAP}"),
-    ("sqlcmd|zip", rf"-P{_GAP}"),
+    ("sqlcmd|zip|unzip", rf"-P{_GAP}"),
     ("ldapsearch|ldapadd|ldapmodify", rf"-w{_GAP}"),
     ("openssl", rf"-k{_GAP}"),
     ("secret set", rf"(?:-b|--body)(?:=|{_GAP})"),
@@ -117,7 +126,7 @@ def redact(text: str, patterns: Iterable[re.Pattern[str]] = ()) -> str:
 
 
 def _shapes(text: str, lowered: str) -> Iterator[_Span]:
-    patterns = [pattern for hint, pattern in _SHAPES if hint in lowered]
+    patterns = [pattern for hint, pattern in _SHAPES if _regex(hint).search(lowered)]
     if _regex(_TOKEN_HINTS).search(lowered):
         patterns.append(rf"(?:(?<![A-Za-z\d])|(?<=\\n)|(?<=%\w\w)|(?<=\s-\w))({_TOKEN})")
     for pattern in patterns:
@@ -153,7 +162,7 @@ def _named_value(text: str, match: re.Match[str]) -> _Span | None:
     after = _past_scheme(text, start)
     is_script = before[:-1].endswith(("-c ", "lc ", "nd "))  # sh -c '…', and Python's "Command '…' timed out"
     is_quoted = assign and before.endswith(("'", '"')) and text[match.end("name")] in "=:" and not is_script
-    if after == start and (not is_quoted or name.isalpha()) and _is_no_literal(text, match, before):
+    if after == start and (not is_quoted or name in _EVERYDAY) and _is_no_literal(text, match, before):
         return None
     if is_quoted:  # with the name, as in -H "X-Api-Key: …", so the value runs to where the quotes close
         return _stretch(rf"(?:[^{before[-1]}\n&\\]++|&(?!\w++=)|\\(?!{before[-1]}))*+", text, after)
@@ -163,6 +172,8 @@ def _named_value(text: str, match: re.Match[str]) -> _Span | None:
 
 def _is_no_literal(text: str, match: re.Match[str], before: str) -> bool:
     """Whether source code follows the name, or the rest of a sentence."""
+    if match["name"].startswith("-"):
+        return bool(_regex(r"\$[a-z_]++(?!\w)").match(text, match.end()))
     may_be_prose = match["blank"] or before.endswith("(")
     return bool(_regex(_CODE).match(text, match.end()) or (may_be_prose and _regex(_PROSE).match(text, match.end())))
 
@@ -171,7 +182,8 @@ def _option_values(text: str, lowered: str) -> Iterator[_Span]:
     for programs, option in _OPTIONS:
         if not _regex(programs).search(lowered):
             continue
-        calls, options = _regex(rf"(?s)(?:{programs}){_ARGUMENTS}"), _regex(rf"""(?<=[\s"'])(?:{option})""")
+        calls = _regex(rf"(?s)(?<![\w.])(?:{programs})(?![.]){_ARGUMENTS}")
+        options = _regex(rf"""(?<=[\s"'])(?:{option})""")
         position = 0
         while call := calls.search(text, position):
             while match := options.search(text, max(position, call.start()), call.end()):
