@@ -1,0 +1,41 @@
+"""What the conformance suite needs of a library. Each module in `drivers/` has a subclass named `Driver`."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+
+class Call(NamedTuple):
+    """A shell command that the scripted model asks for. The call's id is `call_<position>`."""
+
+    command: str
+    timeout: float | None = None
+
+
+class Result(NamedTuple):
+    exit_code: int | None
+    stdout: str
+
+
+class HostDriver(ABC):
+    distribution: str  # as in `_hosts.HOSTS`
+    backend: str  # `sandbox.backend` of the library's local sandbox
+    tool_name: str | None = None  # None where the adapter can't know these
+    agent_name: str | None = None
+    has_call_ids = False
+    has_lifecycle = True  # a session's end is reported by the time that `run_agent` returns
+    cancels = True  # cancelling the caller's task ends the command
+
+    @abstractmethod
+    def run_agent(self, calls):
+        """Runs a real agent on one real local sandbox, one `Call` a turn, and goes on after a tool's error."""
+
+    @abstractmethod
+    def sandbox(self):
+        """An async context manager around a started local sandbox that is used without an agent.
+
+        It yields `async execute(command, timeout=None) -> Result`, which lets the library's exceptions through.
+        """
+
+    @abstractmethod
+    async def fail_to_start_a_command(self):
+        """Attempts one command that the backend raises for instead of running it, and lets that through."""
