@@ -1,7 +1,7 @@
 "use strict";
 // The page is whole without this script, which adds zoom, a time axis, filters and paging.
 const byId = (id) => document.getElementById(id);
-document.body.classList.add("live");
+document.documentElement.classList.add("live");
 
 function setUpTimeline() {
   const [scroller, axis, zoom] = ["scroller", "axis", "zoom"].map(byId);
@@ -60,14 +60,16 @@ function setUpCommands() {
   };
 }
 
-const turnTo = byId("commands") && setUpCommands();
-if (byId("scroller")) setUpTimeline();
+document.addEventListener("DOMContentLoaded", () => {
+  const turnTo = byId("commands") && setUpCommands();
+  if (byId("scroller")) setUpTimeline();
 
-function reveal(hash) {
-  const target = byId(hash.slice(1));
-  if (target?.matches("details")) target.open = true;
-  if (target?.matches("tr")) turnTo(target);
-  target?.scrollIntoView();
-}
-document.addEventListener("click", (event) => event.target.hash && reveal(event.target.hash));
-reveal(location.hash);
+  function reveal(hash) {
+    const target = byId(hash.slice(1));
+    if (target?.matches("details")) target.open = true;
+    if (target?.matches("tr")) turnTo(target);
+    target?.scrollIntoView();
+  }
+  document.addEventListener("click", (event) => event.target.hash && reveal(event.target.hash));
+  reveal(location.hash);
+});
