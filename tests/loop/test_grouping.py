@@ -83,3 +83,8 @@ def test_any_text_becomes_one_harmless_line(text):
     line = one_line(text)
     assert len(line.splitlines()) <= 1
     assert min(line.encode(), default=32) >= 32
+
+
+def test_a_record_s_own_request_id_does_not_split_an_error_whatever_it_looks_like():
+    assert len(grouped(error(f"no reply to {id}", request_id=id) for id in ("alpha", "bravo"))) == 1
+    assert len(grouped(error(f"no {id}bet", request_id=id) for id in ("alpha", "bravo"))) == 2

@@ -1,5 +1,6 @@
 """The `sandtrace` command. Each subcommand is imported only when it is used."""
 
+import gc
 import importlib
 import io
 import sys
@@ -36,6 +37,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(50_000)  # imports and records make many objects, and hardly any cycles
         from sandtrace._cli.terminal import say
         from sandtrace._stores.protocol import StoreError
 

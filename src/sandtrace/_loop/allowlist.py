@@ -96,6 +96,8 @@ class Policy:
         return entry.expires is not None and entry.expires < self.today
 
     def match(self, record: Record, file: str | None, line: int | None) -> tuple[Status, Entry | None]:
+        if not (self.reviewed or self.pending):
+            return "new", None
         covering = [entry for entry in self.reviewed if entry.covers(record, file, line)]
         for entry in covering:
             if not self.expired(entry):

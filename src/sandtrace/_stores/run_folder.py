@@ -169,10 +169,11 @@ def _blocks(path: Path, offset: int = 0) -> Iterator[tuple[bytes, int]]:
         size = os.fstat(file.fileno()).st_size
         file.seek(offset)
         while file.tell() < size and (block := file.read(min(_BLOCK, size - file.tell()))):
-            for pause in (0, 0.05):  # a write that is under way shows in part
-                if not block.endswith(b"\n"):
-                    time.sleep(pause)
-                    block += file.readline(2 * spool.MAX_RECORD_BYTES)
+            if not block.endswith(b"\n"):
+                block += file.readline(2 * spool.MAX_RECORD_BYTES)
+            if not block.endswith(b"\n"):  # a write that is under way shows in part
+                time.sleep(0.05)
+                block += file.readline(2 * spool.MAX_RECORD_BYTES)
             yield block, file.tell()
 
 
