@@ -20,6 +20,7 @@ from sandtrace._loop.around import DEFAULT_LIMIT, MAX_COMMANDS, Around, Event, n
 from sandtrace._loop.grouping import Error
 from sandtrace._loop.lint import Lint, findings
 from sandtrace._loop.paths import Paths
+from sandtrace._loop.surroundings import thread_of
 from sandtrace._loop.text import counted
 from sandtrace._loop.verdict import Reason, Terms, Verdict, judge
 from sandtrace._stores.local import LocalStore
@@ -226,8 +227,7 @@ class Reading:
 
     def _around_error(self, error: Error, limit: int) -> Around:
         first = error.first
-        ids = [first.request_id, *error.request_ids.ordered(), first.trace_id, *error.trace_ids.ordered()]
-        if id := next(filter(None, ids), None):
+        if id := thread_of(error):
             events, omitted = nearest(self.records(id=id), first, limit, self.paths)
             answer = self._around(error.id, events, omitted)
             if error.count > 1:
