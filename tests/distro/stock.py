@@ -8,8 +8,8 @@ from pathlib import Path
 
 
 def folder_with(package):
-    requirement = f"{package}=={version('opentelemetry-instrumentation')}"
-    folder = Path(sys.prefix, "apart", requirement)
+    newest = version("opentelemetry-instrumentation")
+    requirement, folder = f"{package}<={newest}", Path(sys.prefix, "apart", f"{package}-{newest}")
     if not folder.exists():
         folder.parent.mkdir(exist_ok=True)
         uv = subprocess.check_output([Path(__file__).parents[2] / "scripts" / "find-uv"], text=True).strip()

@@ -115,7 +115,7 @@ def test_a_record_that_the_endpoint_refuses_takes_no_other_along(instrumented, e
     done = instrumented(PATIENT + QUIET + source, NEVER_BY_ITSELF)
     assert endpoint.messages == [str(n) for n in range(100) if n != 50]
     assert done.stdout == "False\n"
-    assert re.fullmatch(f"{LOSS_NOTICE}1 of 100 log records were not delivered; .*\n", done.stderr)
+    assert re.fullmatch(f"{LOSS_NOTICE}1 of 100 log records were not delivered .*400.*\n", done.stderr)
     assert endpoint.missing()[0].startswith("1 of 100 records")
 
 
@@ -173,3 +173,17 @@ trace.get_tracer_provider().shutdown()
     *console, notice = done.stderr.splitlines()
     assert (done.returncode, console) == (0, ["ERROR:shop:a", "ERROR:shop:b"])
     assert re.match(rf"{LOSS_NOTICE}1 of 1 spans, (\d) of \1 metric readings, 2 of 2 log records were not", notice)
+
+
+def test_an_idle_producer_repeats_its_count(start, endpoint):
+    source = "from sandtrace._distro import numbered_logs; numbered_logs._HEARTBEAT = 0.01\nlog.info('a'); input()"
+    start(QUIET + source, {"OTEL_BLRP_SCHEDULE_DELAY": "10"})
+    wait_for(lambda: len(endpoint.records) > 3)
+    assert {record.fields["sandtrace.producer.count"] for record in endpoint.records[1:]} == {1}
+
+
+def test_an_error_before_a_sudden_end_is_not_lost_without_trace(instrumented, endpoint):
+    source = "from sandtrace._distro import numbered_logs; numbered_logs._FIRST_ERROR_PATIENCE = 60\n"
+    instrumented(source + "log.error('the first record'); os._exit(0)", NEVER_BY_ITSELF)
+    assert endpoint.messages == ["the first record"]
+    assert "sent no final count" in endpoint.missing()[0]

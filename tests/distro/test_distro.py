@@ -75,9 +75,14 @@ def test_a_wrong_setting_is_named_and_the_program_still_runs(instrumented, varia
     assert repr(value) in done.stderr
 
 
+def test_the_preferred_temporality_is_honoured(instrumented, endpoint):
+    instrumented(THREE_SIGNALS, {"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE": "delta"})
+    assert endpoint.metrics["orders"].sum.aggregation_temporality == 1
+
+
 def test_start_up_imports_no_sandbox_library_sends_nothing_and_sets_no_variable(instrumented, endpoint):
     done = instrumented("""
-        print([name for name in sys.modules if name.partition(".")[0] in ("augments", "agents", "grpc", "pydantic")])
+        print([name for name in sys.modules if name.partition(".")[0] in ("augments", "agents", "grpc", "requests")])
         print([name for name in os.environ if name.startswith("OTEL_")])
     """)
     assert done.stdout == "[]\n['OTEL_EXPORTER_OTLP_ENDPOINT']\n"

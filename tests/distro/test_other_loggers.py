@@ -9,11 +9,12 @@ STRUCTLOG = "import structlog as s; logger = s.get_logger(); "
 OVER_STDLIB = "logging.basicConfig(); s.configure(logger_factory=s.stdlib.LoggerFactory(), processors="
 LOGURU = "from loguru import logger; "
 CALLSITE = "s.processors.CallsiteParameterAdder([s.processors.CallsiteParameter.LINENO])"
+AS_JSON = "s.processors.format_exc_info, s.processors.JSONRenderer()"
 SET_UPS = {
     "structlog": STRUCTLOG,
-    "structlog json": f"{STRUCTLOG}s.configure([{CALLSITE}, s.processors.format_exc_info, s.processors.JSONRenderer()])",
+    "structlog json": f"{STRUCTLOG}s.configure([{CALLSITE}, {AS_JSON}])",
     "structlog console over stdlib": f"{STRUCTLOG}{OVER_STDLIB}[s.dev.ConsoleRenderer()])",
-    "structlog json over stdlib": f"{STRUCTLOG}{OVER_STDLIB}[s.processors.format_exc_info, s.processors.JSONRenderer()])",
+    "structlog json over stdlib": f"{STRUCTLOG}{OVER_STDLIB}[{AS_JSON}])",
     "structlog formatter": f"{STRUCTLOG}{OVER_STDLIB}[s.stdlib.ProcessorFormatter.wrap_for_formatter]); "
     "logging.root.handlers[0].setFormatter(s.stdlib.ProcessorFormatter(processor=s.processors.KeyValueRenderer()))",
     "loguru": LOGURU,

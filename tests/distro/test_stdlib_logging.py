@@ -4,8 +4,8 @@ import sys
 import pytest
 
 SET_UPS = {
-    "none": "",
-    "basicConfig": "logging.basicConfig(level=logging.INFO, format='%(levelname)s %(funcName)s:%(lineno)d %(message)s')",
+    "none": "pass",
+    "basicConfig": "logging.basicConfig(level=logging.INFO, format='%(funcName)s:%(lineno)d %(message)s')",
     "forced": "logging.basicConfig(); logging.basicConfig(force=True, stream=sys.stdout)",
     "no propagation": "log.propagate = False; log.addHandler(logging.NullHandler())",
     "replaced handlers": "logging.getLogger().handlers = [logging.FileHandler(os.devnull)]",
@@ -17,7 +17,7 @@ SET_UPS = {
 @pytest.mark.parametrize("set_up", SET_UPS.values(), ids=SET_UPS)
 def test_an_error_is_captured_and_the_console_is_unchanged_however_logging_is_set_up(in_run, project, set_up):
     ran = in_run(
-        f"{set_up}\nlog.debug('hidden')\nlog.error('failed %d', 7)\nprint(logging.root.level, len(logging.root.handlers))"
+        f"{set_up}\nlog.debug('hidden')\nlog.error('failed %d', 7)\nprint(log.root.level, len(log.root.handlers))"
     )
     plain = project.call(sys.executable, "app.py")
     assert (ran.stdout, ran.stderr) == (plain.stdout, plain.stderr)

@@ -71,13 +71,12 @@ TASK = "async def main():\n    {}asyncio.create_task(task()); await asyncio.slee
 UNCAUGHT = {
     "main thread": "fail()",
     "main thread, own hook": "sys.excepthook = lambda *_: None; fail()",
-    "main thread, own hook that logs": "sys.excepthook = lambda *info: log.critical('ValueError: no stock', exc_info=info); fail()",
+    "main thread, hook logs": "sys.excepthook = lambda *e: log.error(f'ValueError: {e[1]}', exc_info=e); fail()",
     "thread": THREAD,
     "thread, own hook that exits": f"threading.excepthook = lambda _: os._exit(0); {THREAD}",
     "thread, own hook that logs": f"threading.excepthook = lambda info: log.error('x', exc_info=info[:3]); {THREAD}",
     "worker": WORKER.format("fork"),
     "task": TASK.format(""),
-    "task that is held until exit": TASK.format("global held; held = "),
     "task, own handler": TASK.format("asyncio.get_running_loop().set_exception_handler(lambda *_: None); "),
     "task, logger disabled": "import logging.config as c; c.dictConfig({'version': 1})\n" + TASK.format(""),
 }
@@ -101,3 +100,8 @@ def test_an_uncaught_exception_is_one_error_and_prints_as_usual(in_run, project,
 )
 def test_an_exit_is_no_error(in_run, source):
     assert in_run(source).records == []
+
+
+def test_a_failed_task_that_is_held_until_python_shuts_down_is_an_error(in_run):
+    ran = in_run(RAISE + TASK.format("global held; held = "))
+    assert [(record.message, record.line) for record in ran.records] == [("ValueError: no stock", 6)]

@@ -51,6 +51,7 @@ class SandtraceConfigurator(_OTelSDKConfigurator):
         receiver = f"http://{os.environ.get(sc.ENV_RECEIVER)}/v1/logs"
         spooled = startup.join_run() and os.environ.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT") == receiver
         atexit.register(ending.end)
+        capture.install()
         trace.set_tracer_provider(providers.tracer_provider(resource, providers.exporters("traces")))
         metrics.set_meter_provider(providers.meter_provider(resource, providers.exporters("metrics")))
         logger_provider = sdk.LoggerProvider(resource=resource, shutdown_on_exit=False)

@@ -1,6 +1,7 @@
 """Empties the outboxes when the process ends, within one time limit, and says once what was lost."""
 
 import contextlib
+import math
 import os
 import signal
 import time
@@ -9,12 +10,13 @@ from typing import Any, TypeVar
 
 from sandtrace._distro.imports import when_imported
 from sandtrace._distro.outbox import Outbox, arrives
-from sandtrace._logs.spool import LOSS_NOTICE
+from sandtrace._logs.spool import LOSS_NOTICE, text_of
 
-_PATIENCE = 1.8  # seconds, so that the whole ending stays under two
+_PATIENCE = 1.6  # seconds, so that the whole ending stays under two
 _Outbox = TypeVar("_Outbox", bound=Outbox[Any])
 
 _outboxes: list[Outbox[Any]] = []
+_gave_up = -math.inf
 _ended: set[int] = set()  # process ids, so that a forked child starts afresh
 _reported: set[int] = set()
 
@@ -34,9 +36,11 @@ def flush_on_sigterm() -> None:
 
 
 def close() -> None:
-    deadline = time.monotonic() + _PATIENCE
-    for outbox, receipt in [(outbox, outbox.close()) for outbox in _outboxes]:
-        outbox.stalled = outbox.stalled or not arrives(receipt, deadline)
+    """A program may shut down each provider in turn and then exit. It waits in vain only once."""
+    global _gave_up
+    receipts, now = [outbox.close() for outbox in _outboxes], time.monotonic()
+    if now > _gave_up + _PATIENCE and not all(arrives(receipt, now + _PATIENCE) for receipt in receipts):
+        _gave_up = time.monotonic()
 
 
 def is_over() -> bool:
@@ -57,9 +61,12 @@ def end() -> None:
         with contextlib.suppress(KeyboardInterrupt):  # it only cuts the wait short
             close()
     if short := [outbox for outbox in _outboxes if outbox.delivered < outbox.taken]:
+        from sandtrace._sandbox.redaction import redact
+
         counts = ", ".join(f"{box.taken - box.delivered} of {box.taken} {box.noun}" for box in short)
-        advice = "check that the endpoint in OTEL_EXPORTER_OTLP_ENDPOINT is up and accepts them"
-        report(f"{counts} were not delivered; {advice}", of_logs=any(box.noun == "log records" for box in short))
+        cause = " ".join(redact(short[-1].complaint or "the endpoint did not take them in time").split())[:300]
+        loss = f"{counts} were not delivered ({text_of(cause)}); check the collector at OTEL_EXPORTER_OTLP_ENDPOINT"
+        report(loss, of_logs=any(box.noun == "log records" for box in short))
 
 
 def _on_sigterm(number: int, _frame: object) -> None:

@@ -15,15 +15,19 @@ from urllib.parse import unquote
 import msgspec
 
 from sandtrace import _semconv as sc
+from sandtrace._logs.levels import ERROR
 from sandtrace._logs.record import REQUEST_ID_NAMES, Record, loss
 from sandtrace._logs.spool import plain, text_of
+from sandtrace._logs.stacks import TRACEBACK
 
 Sink = Callable[[Record], None]
 _P = ParamSpec("_P")
 
 
 class _ThreadState(threading.local):
-    exporting = False  # this thread delivers our telemetry, so what it logs is not the program's
+    complain: Callable[[str], None] | None = (
+        None  # set while one of our exporters runs, whose logs are not the program's
+    )
     handling: logging.LogRecord | None = None  # the record that the logging module's handlers have in hand
     relayed_from: tuple[str, int] | None = None  # the call site of an event that is on record already
     uncaught: BaseException | None = None  # on record already, and now with the program's own hook
@@ -53,6 +57,7 @@ def _inherited_span() -> tuple[str | None, str | None]:
 sinks: tuple[Sink, ...] = ()  # replaced, never changed, so that any thread may read it
 api_sinks: tuple[Sink, ...] = ()  # those that also want what the OTel logs API is given
 thread = _ThreadState()
+crash_on_record = False  # the exception that ended the main thread
 service = _service_name()
 field_names = _field_names()
 _exec_id = os.environ.get(sc.ENV_EXEC_ID) or None
@@ -118,10 +123,18 @@ def add_fields(record: Record, values: Mapping[str, Any]) -> None:
 
 
 def add_exception(record: Record, error: object) -> None:
-    if isinstance(error, BaseException):
-        record.exception_type = type(error).__name__
-        record.exception_message = text_of(error)
+    global crash_on_record
+    if not isinstance(error, BaseException):
+        return
+    record.exception_type = type(error).__name__
+    record.exception_message = text_of(error)
+    try:
         record.stack = "".join(traceback.format_exception(error))
+    except Exception:  # it imports modules, which fails while Python shuts down
+        places = ((frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__))
+        lines = [f'  File "{code.co_filename}", line {line}, in {code.co_name}\n' for code, line in places]
+        record.stack = f"{TRACEBACK}\n{''.join(lines)}{record.exception_type}: {record.exception_message}\n"
+    crash_on_record |= record.severity >= ERROR and error is getattr(sys, "last_value", None)
 
 
 def structured(event: Mapping[str, Any], call: Record) -> Record:

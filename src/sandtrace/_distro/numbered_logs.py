@@ -4,8 +4,8 @@ import copy
 import itertools
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -16,7 +16,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from sandtrace import _semconv as sc
 from sandtrace._distro import ending, otel_logs
 from sandtrace._distro.logs_api import LogRecord, as_log_record
-from sandtrace._distro.outbox import Outbox, Receipt, arrives, setting
+from sandtrace._distro.outbox import Outbox, Receipt, arrives, setting, succeeded
 from sandtrace._logs.levels import ERROR, INFO
 from sandtrace._logs.record import Record
 from sandtrace._logs.spool import plain
@@ -30,7 +30,8 @@ except ImportError:  # before 1.46
 __all__ = ["NumberedLogs", "sdk"]
 
 _SCOPE = InstrumentationScope("sandtrace")
-_FIRST_ERROR_PATIENCE = 0.2
+_FIRST_ERROR_PATIENCE = 0.2  # seconds
+_HEARTBEAT = 10
 
 
 @dataclass(eq=False)
@@ -39,7 +40,12 @@ class _Producer:
     count: int = 0
     final: bool = False
     reported: tuple[int, bool] = (0, False)
+    reported_at: float = 0
     awaited: bool = False
+
+    def is_due(self, state: tuple[int, bool]) -> bool:
+        """An unchanged count is repeated, so that an idle producer can be told from a dead one."""
+        return state != self.reported or (state[0] > 0 and time.monotonic() - self.reported_at >= _HEARTBEAT)
 
 
 _Numbered = tuple[LogRecord, InstrumentationScope | None, _Producer]
@@ -48,11 +54,11 @@ _Numbered = tuple[LogRecord, InstrumentationScope | None, _Producer]
 class NumberedLogs(Outbox[_Numbered], sdk.LogRecordProcessor):
     noun = "log records"
 
-    def __init__(self, make_exporter: Callable[[], Any], resource: Resource) -> None:
+    def __init__(self, kind: EntryPoint, resource: Resource) -> None:
         self._resource = resource
         self._limits = sdk.LogRecordLimits()
         super().__init__(
-            make_exporter,
+            kind,
             delay_ms=setting("OTEL_BLRP_SCHEDULE_DELAY", 1_000),
             batch=setting("OTEL_BLRP_MAX_EXPORT_BATCH_SIZE", 512),
             capacity=setting("OTEL_BLRP_MAX_QUEUE_SIZE", 65_536),
@@ -95,6 +101,7 @@ class NumberedLogs(Outbox[_Numbered], sdk.LogRecordProcessor):
         log.context, log.exception = Context(), None  # they would keep spans and stack frames alive
         log.body, log.attributes = plain(log.body), (attributes := plain(dict(log.attributes or ())))
         size = len(msgspec.json.encode((log.body, attributes)))
+        self._prepare()
         with self._lock:
             producer = self._producers[-1]
             producer.count = attributes[sc.RECORD_SEQ] = producer.count + 1
@@ -112,7 +119,7 @@ class NumberedLogs(Outbox[_Numbered], sdk.LogRecordProcessor):
     def _unreported(self) -> dict[_Producer, tuple[int, bool]]:
         # `final` is read first: once it is set, the count no longer changes.
         states = {producer: (producer.final, producer.count)[::-1] for producer in list(self._producers)}
-        return {producer: state for producer, state in states.items() if state != producer.reported}
+        return {producer: state for producer, state in states.items() if producer.is_due(state)}
 
     def _send(self, items: list[_Numbered]) -> Any:
         counts = self._unreported()
@@ -126,9 +133,9 @@ class NumberedLogs(Outbox[_Numbered], sdk.LogRecordProcessor):
                 resources[key] = self._resource.merge(Resource(own))
             batch.append(sdk.ReadableLogRecord(log, resources[key], scope))
         result = self.exporter.export(batch)
-        if getattr(result, "name", None) != "FAILURE":
+        if succeeded(result):
             for producer, state in counts.items():
-                producer.reported = state
+                producer.reported, producer.reported_at = state, time.monotonic()
                 if state[1]:
                     self._producers.remove(producer)
         return result

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from importlib.metadata import EntryPoint
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +13,7 @@ from opentelemetry import context
 
 from sandtrace._distro import hub
 
+HTTP_EXPORTER = "otlp_proto_http"
 MAX_QUEUE_BYTES = 64 << 20
 MAX_BATCH_BYTES = 1 << 20
 _ITEM_BYTES = 700  # about what an item costs in memory beside its text
@@ -25,6 +26,10 @@ Receipt = SimpleQueue[None]
 def setting(name: str, default: int) -> int:
     text = os.environ.get(name, "").strip()
     return int(text) if text.isdecimal() and int(text) else default
+
+
+def succeeded(result: object) -> bool:
+    return getattr(result, "name", None) != "FAILURE"  # each signal has its own enum
 
 
 def arrives(receipt: Receipt, deadline: float) -> bool:
@@ -40,15 +45,17 @@ class Outbox(Generic[_Item]):
 
     noun: str
 
-    def __init__(self, make_exporter: Callable[[], Any], *, delay_ms: int, batch: int, capacity: int) -> None:
-        self._make_exporter, self._delay, self._batch, self._capacity = make_exporter, delay_ms / 1000, batch, capacity
-        self.exporter = make_exporter()
+    def __init__(self, kind: EntryPoint, *, delay_ms: int, batch: int, capacity: int) -> None:
+        self._kind, self._delay, self._batch, self._capacity = kind, delay_ms / 1000, batch, capacity
+        # The HTTP client is the slowest import of all, and many processes never send anything.
+        self.exporter: Any = None if kind.name == HTTP_EXPORTER else kind.load()()
         self._start()
         os.register_at_fork(after_in_child=self._start_in_child)
 
     def _start(self) -> None:
         self.taken = self.delivered = 0
-        self.stalled = False  # it was waited for in vain, and has sent nothing since
+        self._prepared = False
+        self.complaint = ""  # the first thing that went wrong
         self._bytes_in = self._bytes_out = 0
         self._lock = threading.RLock()  # never taken by the worker, for which a signal handler may be waiting
         self._urgent: deque[tuple[_Item, int]] = deque()
@@ -61,6 +68,7 @@ class Outbox(Generic[_Item]):
         self._start()
 
     def put(self, item: _Item, size: int = 0, *, urgent: bool = False) -> None:
+        self._prepare()
         size += _ITEM_BYTES
         with self._lock:
             self.taken += 1
@@ -117,13 +125,26 @@ class Outbox(Generic[_Item]):
             self._deliver(items[len(items) // 2 :])
 
     def _attempt(self, items: list[_Item]) -> bool:
-        hub.thread.exporting = True
+        """What the exporter logs or raises stays out of the program."""
+        hub.thread.complain = self._complain
         try:
-            self.exporter = self.exporter or self._make_exporter()
-            sent = getattr(self._send(items), "name", None) != "FAILURE"
-        except Exception:
-            sent = False
+            self._connect()
+            return succeeded(self._send(items))
+        except Exception as error:
+            self._complain(f"{type(error).__name__}: {error}")
+            return False
         finally:
-            hub.thread.exporting = False
-        self.stalled &= not sent
-        return sent
+            hub.thread.complain = None
+
+    def _prepare(self) -> None:
+        """Not left to the worker, whose imports could race with the program's own. Hold no lock meanwhile."""
+        if not self._prepared:
+            self._prepared = True
+            with contextlib.suppress(Exception):  # the worker tries again, and reports it
+                self._connect()
+
+    def _connect(self) -> None:
+        self.exporter = self.exporter or self._kind.load()()
+
+    def _complain(self, text: str) -> None:
+        self.complaint = self.complaint or text

@@ -1,8 +1,8 @@
 """The SDK's providers, set up from the standard OTEL_* variables, with an outbox in front of each exporter."""
 
 import os
-from collections.abc import Callable
-from typing import Any, Literal
+from importlib.metadata import EntryPoint
+from typing import Any, Literal, cast
 
 from opentelemetry.sdk import _configuration as stock
 from opentelemetry.sdk.metrics import MeterProvider
@@ -14,9 +14,9 @@ from opentelemetry.util._importlib_metadata import entry_points
 from sandtrace import _semconv as sc
 from sandtrace._config import ConfigError
 from sandtrace._distro import ending
-from sandtrace._distro.outbox import Outbox, setting
+from sandtrace._distro.outbox import HTTP_EXPORTER, Outbox, setting
 
-_OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+_OTLP_EXPORTERS = {"http/protobuf": HTTP_EXPORTER, "grpc": "otlp_proto_grpc"}
 
 
 def resource(**attributes: str) -> Resource:
@@ -24,18 +24,18 @@ def resource(**attributes: str) -> Resource:
     return Resource.create(attributes | ({sc.RUN_ID: run_id} if run_id else {}))
 
 
-def exporters(signal: Literal["traces", "metrics", "logs"], *, otlp: bool = True) -> list[Any]:
-    """The classes that OTEL_{SIGNAL}_EXPORTER names. The default is OTLP over HTTP."""
+def exporters(signal: Literal["traces", "metrics", "logs"], *, otlp: bool = True) -> list[EntryPoint]:
+    """The exporters that OTEL_{SIGNAL}_EXPORTER names. The default is OTLP over HTTP."""
     variable = f"OTEL_{signal.upper()}_EXPORTER"
-    classes = []
+    kinds = []
     for name in map(str.strip, (os.environ.get(variable) or "otlp").split(",")):
         if name.lower() == "none" or (name.startswith("otlp") and not otlp):
             continue
         found = entry_points(group=f"opentelemetry_{signal}_exporter", name=_otlp(signal) if name == "otlp" else name)
         if not found:
             raise ConfigError(f"{variable} names {name!r}, which is not installed; install it, or use 'otlp'")
-        classes.append(next(iter(found)).load())
-    return classes
+        kinds.append(next(iter(found)))
+    return kinds
 
 
 def _otlp(signal: str) -> str:
@@ -47,30 +47,34 @@ def _otlp(signal: str) -> str:
     return _OTLP_EXPORTERS["http/protobuf"]
 
 
-def tracer_provider(resource: Resource, classes: list[Any]) -> TracerProvider:
+def tracer_provider(resource: Resource, kinds: list[EntryPoint]) -> TracerProvider:
     provider = TracerProvider(
         sampler=stock._import_sampler(stock._get_sampler()),
         id_generator=stock._import_id_generator(stock._get_id_generator()),
         resource=resource,
         shutdown_on_exit=False,
     )
-    for exporter in classes:
-        provider.add_span_processor(ending.watch(_Spans(exporter)))
+    for kind in kinds:
+        provider.add_span_processor(ending.watch(_Spans(kind)))
     return provider
 
 
-def meter_provider(resource: Resource, classes: list[Any]) -> MeterProvider:
-    # Some, such as Prometheus, are readers that wait to be asked.
-    readers = [kind() if issubclass(kind, MetricReader) else ending.watch(_Metrics(kind)).reader for kind in classes]
-    return MeterProvider(metric_readers=readers, resource=resource, shutdown_on_exit=False)
+def meter_provider(resource: Resource, kinds: list[EntryPoint]) -> MeterProvider:
+    return MeterProvider(metric_readers=list(map(_reader, kinds)), resource=resource, shutdown_on_exit=False)
+
+
+def _reader(kind: EntryPoint) -> MetricReader:
+    if kind.name != HTTP_EXPORTER and issubclass(reader := kind.load(), MetricReader):
+        return cast(MetricReader, reader())  # such as Prometheus, which waits to be asked
+    return ending.watch(_Metrics(kind)).reader
 
 
 class _Spans(Outbox[ReadableSpan], SpanProcessor):
     noun = "spans"
 
-    def __init__(self, make_exporter: Callable[[], Any]) -> None:
+    def __init__(self, kind: EntryPoint) -> None:
         super().__init__(
-            make_exporter,
+            kind,
             delay_ms=setting("OTEL_BSP_SCHEDULE_DELAY", 5_000),
             batch=setting("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512),
             capacity=setting("OTEL_BSP_MAX_QUEUE_SIZE", 8_192),
@@ -87,8 +91,10 @@ class _Spans(Outbox[ReadableSpan], SpanProcessor):
 class _Metrics(Outbox[MetricsData]):
     noun = "metric readings"
 
-    def __init__(self, make_exporter: Callable[[], Any]) -> None:
-        super().__init__(make_exporter, delay_ms=setting("OTEL_METRIC_EXPORT_INTERVAL", 60_000), batch=2, capacity=2)
+    def __init__(self, kind: EntryPoint) -> None:
+        super().__init__(kind, delay_ms=setting("OTEL_METRIC_EXPORT_INTERVAL", 60_000), batch=2, capacity=2)
+        if any(name.startswith("OTEL_EXPORTER_OTLP_METRICS_") for name in os.environ):
+            self._connect()  # it may prefer another temporality or aggregation than the SDK
         self.reader = _Reader(self)
 
     def _round(self) -> None:
@@ -103,7 +109,9 @@ class _Metrics(Outbox[MetricsData]):
 
 class _Reader(MetricReader):
     def __init__(self, outbox: _Metrics) -> None:
-        super().__init__(outbox.exporter._preferred_temporality, outbox.exporter._preferred_aggregation)
+        super().__init__(
+            *(getattr(outbox.exporter, f"_preferred_{name}", None) for name in ("temporality", "aggregation"))
+        )
         self._outbox = outbox
 
     def _receive_metrics(self, metrics_data: MetricsData, timeout_millis: float = 10_000, **_: object) -> None:

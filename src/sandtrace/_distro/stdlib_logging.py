@@ -38,7 +38,11 @@ def install() -> None:
 
 def _handle(self: logging.Logger, record: logging.LogRecord) -> None:
     thread = hub.thread
-    if self.disabled or thread.exporting or not (kept := self.filter(record)):
+    if thread.complain:
+        if record.levelno >= logging.WARNING:
+            thread.complain(_message(record))
+        return
+    if self.disabled or not (kept := self.filter(record)):
         return
     record = kept if isinstance(kept, logging.LogRecord) else record
     time, outer, thread.handling = time_ns(), thread.handling, record
@@ -81,8 +85,8 @@ def _is_on_record(log: logging.LogRecord) -> bool:
     """Whether this event comes second-hand: from another library, an exception hook or a queue's listener."""
     if hub.thread.relayed_from == (log.pathname, log.lineno):
         return True
-    if isinstance(log.exc_info, tuple) and log.exc_info[1] is hub.thread.uncaught is not None:
-        return True
+    if (uncaught := hub.thread.uncaught) is not None:
+        return log.name == "asyncio" or (isinstance(log.exc_info, tuple) and log.exc_info[1] is uncaught)
     if "message" not in vars(log):  # a queue's handler formats what it passes on
         return False
     if log.process == os.getpid():

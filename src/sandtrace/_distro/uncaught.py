@@ -45,17 +45,15 @@ def _report(error: BaseException | None, hook: Callable[..., object], *args: obj
 
 def _watch_main_thread() -> None:
     previous = sys.excepthook
-    seen: list[BaseException] = []
 
     def excepthook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        seen[:] = [error]
         _report(error, previous, kind, error, traceback)
 
     def at_exit() -> None:
         """The program may have replaced the hook. pytest sets `last_value` too, but from deeper in the stack."""
         error, traceback = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
         outermost = traceback and traceback.tb_frame.f_globals.get("__name__") in ("__main__", "runpy")
-        if outermost and not (seen and seen[0] is error):
+        if outermost and not hub.crash_on_record:
             _publish(error)
 
     sys.excepthook = excepthook
