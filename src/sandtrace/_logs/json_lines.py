@@ -149,18 +149,17 @@ def _numbered_level(level: str | float, data: Mapping[str, Any]) -> int:
 
 
 def _nanoseconds(time: str | float | None) -> int:
-    if isinstance(time, str):
-        text = time
-        try:
-            time = float(text) if text[:9].isdecimal() else datetime.fromisoformat(text).timestamp()
-        except (ValueError, OverflowError):
-            return 0
-    # Seconds, milliseconds, microseconds and nanoseconds cannot be confused between 1973 and 2255.
-    if time is None or not 1e8 <= time < 9e18:
+    try:
+        if isinstance(time, str) and not time[:9].isdecimal():
+            nanoseconds = round(datetime.fromisoformat(time).timestamp() * 1e6) * 1_000
+        else:
+            number = float(time or 0)
+            # Seconds, milliseconds, microseconds and nanoseconds cannot be confused between 1973 and 2255.
+            digits = max(0, (int(math.log10(number)) - 8) // 3 * 3)
+            nanoseconds = round(number * 10 ** (6 - digits)) * 1_000 if digits < 9 else int(time or 0)
+    except (ValueError, OverflowError):
         return 0
-    digits = (int(math.log10(time)) - 8) // 3 * 3
-    nanoseconds = time * 10 ** (9 - digits) if isinstance(time, int) else round(time * 10 ** (6 - digits)) * 1_000
-    return int(nanoseconds) if nanoseconds < 9e18 else 0
+    return nanoseconds if 1e17 <= nanoseconds < 9e18 else 0
 
 
 def _text(value: object) -> str:

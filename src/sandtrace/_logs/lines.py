@@ -167,7 +167,8 @@ class LineReader:
         if not (start := json_text.OBJECT.search(line)):
             return False
         objects, rest = self._objects(line[start.start() :])
-        if not objects and _LEVEL_KEY.search(rest) and json_text.balance(rest) > 0:
+        damaged = rest if not objects else line if line.startswith("{") else ""
+        if _LEVEL_KEY.search(damaged) and json_text.balance(damaged) > 0:
             self._lose(_CUT_OFF)
         # With text after it too, or in an indented list, the object is being quoted.
         records = [] if rest or line.endswith(",") else self._with_level(objects)

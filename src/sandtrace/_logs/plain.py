@@ -54,6 +54,7 @@ class LogLine(Block):
     """An error waits for the traceback that may follow it."""
 
     _BETWEEN = re.compile(r"(?:future|handle|task|protocol|transport): |-{20,}$")  # asyncio and unittest
+    _BARE = re.compile(r"[A-Z]+: ")
 
     def __init__(self, line: str, record: Record) -> None:
         super().__init__(line)
@@ -69,7 +70,7 @@ class LogLine(Block):
         """The one event that this line and the stack after it are."""
         logged = self._record
         # A server's bare `ERROR: Exception in ASGI application` says nothing that the exception doesn't.
-        if logged.fields or logged.time:
+        if not self._BARE.match(self.lines[0]):
             crash.message = f"{logged.message}: {crash.message}"
         crash.time, crash.severity, crash.service = logged.time, logged.severity, logged.service
         crash.request_id, crash.trace_id, crash.span_id = logged.request_id, logged.trace_id, logged.span_id

@@ -112,8 +112,10 @@ class Skimmer(FileReader):
         # 40 is routine only in a record that can be nothing but pino's.
         if levels != self._levels and message_keys == ("msg",) and PYTHON_KEYS.isdisjoint(data):
             levels, refused = frozenset(self._levels), refused | PYTHON_KEYS
+        # This record shows its other keys to be harmless, but not a service that is merely empty here.
+        refused = refused.difference(data).union(() if service_keys else data.keys() & paths["service"])
         if levels:
-            self._filter = _filter(level_keys, levels, message_keys, service_keys, refused.difference(data))
+            self._filter = _filter(level_keys, levels, message_keys, service_keys, refused)
             self._service = attrgetter(".".join(map(_attribute, service_keys))) if service_keys else None
 
 
