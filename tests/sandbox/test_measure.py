@@ -88,11 +88,13 @@ def large_parent():
     del ballast
 
 
+@pytest.mark.system
 @every_spawn
 def test_a_command_smaller_than_its_parent_agrees_with_gnu_time(spawn, tmp_path):
     assert_agrees(measured(timed(burn(60), tmp_path / "time"), spawn), tmp_path / "time")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "command",
     [
@@ -112,7 +114,6 @@ def test_a_command_larger_than_its_parent_needs_no_sample():
     source = f"""
 import subprocess
 from sandtrace._sandbox import measure
-measure.uninstall()
 meter = measure.Meter()
 with meter.watching():
     process = subprocess.Popen({burn(150, 0)!r}, shell=True)
@@ -123,6 +124,7 @@ print(meter.read().memory_peak_mb)
     assert 150 < float(subprocess.check_output([sys.executable, "-c", source])) < 170
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("spawn", [with_run, with_asyncio])
 def test_eight_commands_at_once_are_told_apart(spawn, tmp_path):
     reports = [tmp_path / str(number) for number in range(8)]

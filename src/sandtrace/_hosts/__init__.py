@@ -31,6 +31,36 @@ HOSTS = (
             "augments.adk.types.sandbox.usage",
         ),
     ),
+    Host(
+        "openai-agents",
+        ">=0.28,<0.29",
+        "openai_agents",
+        (
+            "agents.run_internal.tool_execution",
+            "agents.sandbox.runtime",
+            "agents.sandbox.session.base_sandbox_session",
+            "agents.sandbox.session.sandbox_client",
+            "agents.sandbox.session.snapshot_lifecycle",
+            "openinference.instrumentation.openai_agents._processor",
+        ),
+    ),
+    Host(
+        "deepagents",
+        ">=0.7,<0.8",
+        "deepagents",
+        ("deepagents.backends.protocol", "deepagents.middleware.filesystem"),
+    ),
+    Host(
+        "inspect-ai",
+        ">=0.3.298,<0.4",
+        "inspect_ai",
+        (
+            "inspect_ai._eval.task.sandbox",
+            "inspect_ai.model._call_tools",
+            "inspect_ai.util._sandbox.context",
+            "inspect_ai.util._sandbox.environment",
+        ),
+    ),
 )
 
 MODULES = frozenset(module for host in HOSTS for module in host.modules)

@@ -20,6 +20,7 @@ _ABSENT = object()
 class Patches:
     def __init__(self) -> None:
         self._applied: list[tuple[object, str, object, object]] = []
+        self._before_undo: list[Callable[[], None]] = []
         self._active = True
 
     def wrap(self, owner: type | ModuleType, name: str, wrapper: Wrapper) -> None:
@@ -54,8 +55,14 @@ class Patches:
             children: list[type] = subclass.__subclasses__()
             found += [child for child in children if child not in found]
 
+    def on_undo(self, callback: Callable[[], None]) -> None:
+        self._before_undo.append(callback)
+
     def undo(self) -> None:
         """A patch that someone else has since wrapped stays in their chain, and does nothing."""
+        while self._before_undo:
+            with guard:
+                self._before_undo.pop()()
         self._active = False
         while self._applied:
             owner, name, previous, patch = self._applied.pop()

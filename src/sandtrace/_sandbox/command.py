@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Self, get_args
 
@@ -214,26 +214,30 @@ class Command:
         """Adds attributes that were not known at the start."""
         self._facts |= known(facts)
 
+    def metered(self) -> AbstractContextManager[None]:
+        """A block whose child processes are the command: they are measured, and get its variables."""
+        if self._meter is None:
+            variables = self.environment
+            # An inherited TRACESTATE belongs to the TRACEPARENT that ours replaces.
+            self._meter = Meter({"TRACESTATE": None, **variables} if "TRACEPARENT" in variables else variables)
+        return self._meter.watching()
+
+    @property
+    def is_metered(self) -> bool:
+        return self._meter is not None
+
     def _enter(self) -> Self:
         self.start()
         self._scope = Scope[Command](_current, self, self.span)
         self._scope.__enter__()
         self.calling = True
-        self._watching = None
-        if self.sandbox.local:
-            with guard:
-                variables = self.environment
-                # An inherited TRACESTATE belongs to the TRACEPARENT that ours replaces.
-                self._meter = Meter({"TRACESTATE": None, **variables} if "TRACEPARENT" in variables else variables)
-                watching = self._meter.watching()
-                watching.__enter__()
-                self._watching = watching
+        self._watching = self.metered() if self.sandbox.local else nullcontext()
+        self._watching.__enter__()
         return self
 
     def _leave(self) -> None:
         self.calling = False
-        if self._watching:
-            self._watching.__exit__(None, None, None)
+        self._watching.__exit__(None, None, None)
         self._scope.__exit__()
 
     def _exit(self, error: BaseException | None) -> Pending:

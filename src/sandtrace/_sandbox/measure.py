@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 
 import wrapt
 
+from sandtrace._sandbox.guard import guard
 from sandtrace._sandbox.measure_process import Measurement, Process
 
 __all__ = ["Measurement", "Meter", "uninstall"]
@@ -32,24 +33,22 @@ _patching = threading.Lock()
 class Meter:
     """The processes of one command. They get `variables` in their environment, where None removes one."""
 
-    def __init__(
-        self, variables: Mapping[str, str | None] | None = None, edit: Callable[[dict[str, str]], None] | None = None
-    ) -> None:
+    def __init__(self, variables: Mapping[str, str | None] | None = None) -> None:
         self._variables = variables or {}
-        self._edit = edit
         self._processes: list[Process] = []
-        self._watching = False
+        self._watching = 0
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Claims the processes that this block starts, also from its tasks and `to_thread` calls."""
-        _install()
+        with guard:
+            _install()
         token = _meter.set(self)
-        self._watching = True
+        self._watching += 1
         try:
             yield
         finally:
-            self._watching = False  # a task that outlives the block keeps its copy of the context
+            self._watching -= 1  # a task that outlives the block keeps its copy of the context
             with suppress(ValueError):  # an abandoned coroutine is closed in the garbage collector's context
                 _meter.reset(token)
 
@@ -66,8 +65,6 @@ class Meter:
             folders = environment.pop("PYTHONPATH").split(os.pathsep)
             if kept := [folder for folder in folders if not folder.endswith(_AUTO_INSTRUMENTATION)]:
                 environment["PYTHONPATH"] = os.pathsep.join(kept)
-        if self._edit:
-            self._edit(environment)
         return environment
 
 

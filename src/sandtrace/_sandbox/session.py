@@ -136,6 +136,10 @@ class Sandbox:
                     self._context = trace.set_span_in_context(self._span)
         return self
 
+    @property
+    def is_open(self) -> bool:
+        return self.instance_id in _open
+
     def active(self) -> Scope["Sandbox"]:
         """A block in which this sandbox and its span are current."""
         return Scope(_current, self, self.open()._span)
@@ -167,7 +171,7 @@ class Sandbox:
             return NOTHING
         self.stopping()
         self.settle_snapshot()
-        totals = {name: getattr(self.usage, field, None) for field, name in events.USAGE.items()}
+        totals = {name: getattr(self.usage, field) for field, name in events.TOTALS.items()}
         if error is None or _is_a_normal_end(error):
             facts = self._audit("stop", totals)
         else:
