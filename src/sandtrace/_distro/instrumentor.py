@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
+from sandtrace._distro import sandbox_logs
 from sandtrace._hosts.loading import Adapters
 from sandtrace._sandbox import wiring
 
@@ -65,6 +66,7 @@ class SandboxInstrumentor(BaseInstrumentor):
         return sum(outbox.dropped for outbox in wiring.current.outboxes)
 
     def _instrument(self, **options: Any) -> None:
+        sandbox_logs.listen()
         self._adapters = Adapters()
         self._adapters.install()
 

@@ -1,26 +1,33 @@
 """augments-adk: a run's bracket is the session, and every `session.run` is a command, whoever calls it."""
 
-import hashlib
 import json
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from inspect import iscoroutinefunction
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from wrapt import FunctionWrapper
 
+from sandtrace._hosts.lifetimes import Lifetimes, lend
 from sandtrace._hosts.patching import Patches, Wrapper
+from sandtrace._hosts.translate import (
+    Args,
+    Options,
+    async_chore,
+    in_chore,
+    manifest_hash,
+    setting,
+    wrap_implementations,
+)
+from sandtrace._sandbox.background import before_teardown
 from sandtrace._sandbox.command import Command, current_command
 from sandtrace._sandbox.guard import guard
 from sandtrace._sandbox.session import Sandbox, current_sandbox
 from sandtrace._sandbox.settings import Rate
-
-T = TypeVar("T")
-Args = tuple[Any, ...]
-Options = dict[str, Any]
 
 _LOCAL = "LocalSandboxSession"
 _DOCKER = "DockerSandboxSession"
@@ -39,10 +46,8 @@ class _ToolCall:
 
 _tool_call: ContextVar[_ToolCall | None] = ContextVar("sandtrace.augments.tool_call", default=None)
 _agent: ContextVar[Any] = ContextVar("sandtrace.augments.agent", default=None)
-_in_chore = ContextVar("sandtrace.augments.in_chore", default=False)
 _persisted: ContextVar[Sandbox | None] = ContextVar("sandtrace.augments.persisted", default=None)
 _runs: list[Sandbox] = []
-_direct: dict[int, Sandbox] = {}  # sessions that are used outside any run, by identity
 
 
 def patch(module: ModuleType, patches: Patches) -> None:
@@ -54,9 +59,9 @@ def patch(module: ModuleType, patches: Patches) -> None:
             patches.wrap(module.SandboxObservability, "on_start", _on_start)
             patches.wrap(module.SandboxObservability, "on_stop", _on_stop)
         case "session":
-            patches.each_subclass(module.BaseSandboxSession, lambda cls: _patch_session(cls, patches))
+            _patch_sessions(module.BaseSandboxSession, patches)
         case "store":
-            patches.each_subclass(module.SnapshotStore, lambda cls: _wrap_methods(cls, {"save": _save}, patches))
+            wrap_implementations(module.SnapshotStore, {"save": _save}, patches)
         case "run_command_tool":
             patches.wrap(module, "make_run_command_tool", lambda call, _, a, k: _watch(call(*a, **k), k, patches))
         case "tools_executor":
@@ -68,20 +73,18 @@ def patch(module: ModuleType, patches: Patches) -> None:
             patches.wrap(module.OTelTracer, "custom_span", _custom_span)
 
 
-def _patch_session(cls: type, patches: Patches) -> None:
-    wrappers: dict[str, Wrapper] = dict.fromkeys(_CHORES, _chore)
+def _patch_sessions(base: type, patches: Patches) -> None:
+    wrappers: dict[str, Wrapper] = dict.fromkeys(_CHORES, async_chore)
     wrappers |= {"start": _start, "aclose": _close, "shutdown": _close, "persist_workspace": _persist}
     wrappers |= {"run": _run, "pty_start": _pty_start, "pty_terminate_all": _pty_terminate_all}
-    _wrap_methods(cls, wrappers, patches)
-    if cls.__name__ == _DOCKER:
-        patches.set(cls, "_environment", _EnvironmentPerCommand())
+    wrap_implementations(base, wrappers, patches)
+    patches.on_undo(_direct.close_all)
 
+    def pass_variables(cls: type) -> None:
+        if cls.__name__ == _DOCKER:
+            patches.set(cls, "_environment", _EnvironmentPerCommand())
 
-def _wrap_methods(cls: type, wrappers: dict[str, Wrapper], patches: Patches) -> None:
-    for name, wrapper in wrappers.items():
-        method = getattr(cls, name, None)
-        if method is not None and not getattr(method, "__isabstractmethod__", False):
-            patches.wrap(cls, name, wrapper)
+    patches.each_subclass(base, pass_variables)
 
 
 # The session
@@ -102,11 +105,15 @@ async def _bracket(inner: Any, options: Options) -> AsyncIterator[Any]:
         if snapshot := getattr(config.session_state, "snapshot", None):
             sandbox.snapshot_id = snapshot.snapshot_id
     _runs.append(sandbox)
+    handled = sys.exception()
     try:
         async with sandbox.closing():
             with sandbox.active():
                 async with inner as handle:
                     yield handle
+            # The runner leaves the bracket from a `finally`, without passing its exception in.
+            if (error := sys.exception()) is not handled:
+                await sandbox.close(error)
     finally:
         _runs.remove(sandbox)
 
@@ -126,12 +133,7 @@ def _describe(sandbox: Sandbox, session: Any, client: Any = None, manifest: Any 
         if card := client.cost:
             sandbox.rate = Rate() if card.free else Rate(*(getattr(card, price) or 0.0 for price in Rate._fields))
     if hasattr(manifest, "model_dump") and not sandbox.manifest_hash:
-        text = json.dumps(manifest.model_dump(), sort_keys=True, default=_in_a_fixed_order)
-        sandbox.manifest_hash = hashlib.sha256(text.encode()).hexdigest()
-
-
-def _in_a_fixed_order(value: object) -> object:
-    return sorted(map(str, value)) if isinstance(value, set | frozenset) else str(value)
+        sandbox.manifest_hash = manifest_hash(manifest)
 
 
 async def _resolve_session(wrapped: Any, _: None, args: Args, kwargs: Options) -> Any:
@@ -148,21 +150,24 @@ def _run_of(session: object) -> Sandbox | None:
     return next((run for run in (current_sandbox(), *_runs[::-1]) if run and run.session is session), None)
 
 
-async def _sandbox_of(session: object) -> Sandbox:
-    if sandbox := _run_of(session):
-        return sandbox
-    if (sandbox := _direct.get(id(session))) is None:
-        sandbox = _direct[id(session)] = _new_direct(session)
-    if not _in_chore.get():
-        await sandbox.ready()
-    return sandbox
-
-
 def _new_direct(session: object) -> Sandbox:
     sandbox = Sandbox("unknown")
     with guard:
         _describe(sandbox, session)
-    return sandbox.open()
+    sandbox.session = None  # the program may drop its session without closing it
+    return sandbox
+
+
+_direct = Lifetimes(_new_direct)  # sessions that are used outside any run
+
+
+async def _sandbox_of(session: object) -> Sandbox:
+    if sandbox := _run_of(session):
+        return sandbox
+    sandbox = _direct.sandboxes.get(id(session)) or _direct.bind(session, _new_direct(session)).open()
+    if not in_chore.get():
+        await lend(session, sandbox, sandbox.ready)
+    return sandbox
 
 
 async def _on_start(wrapped: Any, _: Any, args: Args, kwargs: Options) -> Any:
@@ -182,42 +187,37 @@ async def _on_stop(wrapped: Any, observability: Any, args: Args, kwargs: Options
     try:
         return await wrapped(*args, **kwargs)
     finally:
-        await sandbox.stopping()
+        await before_teardown(sandbox.stopping())
 
 
 async def _start(wrapped: Any, session: Any, args: Args, kwargs: Options) -> Any:
     """Outside a run, a session is reported from its first command on: it may be meant for a run."""
-    if _in_chore.get() or _run_of(session):
-        return await _chore(wrapped, session, args, kwargs)
+    if in_chore.get() or _run_of(session):
+        return await async_chore(wrapped, session, args, kwargs)
     try:
-        result = await _chore(wrapped, session, args, kwargs)
+        result = await async_chore(wrapped, session, args, kwargs)
     except BaseException as error:
-        await (_direct.pop(id(session), None) or _new_direct(session)).close(error)
+        await (_direct.sandboxes.pop(id(session), None) or _new_direct(session)).open().close(error)
         raise
-    if sandbox := _direct.get(id(session)):
-        await sandbox.ready()
+    if sandbox := _direct.sandboxes.get(id(session)):
+        await lend(session, sandbox, sandbox.ready)
     return result
 
 
 async def _close(wrapped: Any, session: Any, args: Args, kwargs: Options) -> Any:
-    if _in_chore.get() or (sandbox := _direct.get(id(session))) is None:
-        return await _chore(wrapped, session, args, kwargs)
+    if in_chore.get() or (sandbox := _direct.sandboxes.get(id(session))) is None:
+        return await async_chore(wrapped, session, args, kwargs)
     try:
         async with sandbox.closing():
-            await sandbox.stopping()
-            return await _chore(wrapped, session, args, kwargs)
+            await before_teardown(lend(session, sandbox, sandbox.stopping))
+            return await async_chore(wrapped, session, args, kwargs)
     finally:
-        _direct.pop(id(session), None)
-
-
-async def _chore(wrapped: Any, _: Any, args: Args, kwargs: Options) -> Any:
-    with _setting(_in_chore, True):
-        return await wrapped(*args, **kwargs)
+        _direct.sandboxes.pop(id(session), None)
 
 
 async def _persist(wrapped: Any, session: Any, args: Args, kwargs: Options) -> Any:
-    stream = await _chore(wrapped, session, args, kwargs)
-    if not _in_chore.get():
+    stream = await async_chore(wrapped, session, args, kwargs)
+    if not in_chore.get():
         sandbox = await _sandbox_of(session)
         sandbox.expect_snapshot()
         _persisted.set(sandbox)
@@ -225,8 +225,8 @@ async def _persist(wrapped: Any, session: Any, args: Args, kwargs: Options) -> A
 
 
 async def _save(wrapped: Any, store: Any, args: Args, kwargs: Options) -> Any:
-    saved = await _chore(wrapped, store, args, kwargs)
-    if not _in_chore.get():
+    saved = await async_chore(wrapped, store, args, kwargs)
+    if not in_chore.get():
         sandbox = _persisted.get()
         _persisted.set(None)
         if not (sandbox and sandbox.expects_snapshot):
@@ -249,7 +249,7 @@ async def _command(session: object, parts: Args, shell: object, *, hooks: bool =
         tool_name=call.name if call else None,
         tool_call_id=call.call_id if call else None,
         agent_name=getattr(agent, "name", None),
-        housekeeping=_in_chore.get(),
+        housekeeping=in_chore.get(),
         hooks=hooks,
     )
     if getattr(agent, "name", sandbox.agent_name) != sandbox.agent_name:  # after a handoff
@@ -285,7 +285,7 @@ async def _pty_start(wrapped: Any, session: Any, args: Args, kwargs: Options) ->
 
 async def _pty_terminate_all(wrapped: Any, session: Any, args: Args, kwargs: Options) -> Any:
     result = await wrapped(*args, **kwargs)
-    if sandbox := _run_of(session) or _direct.get(id(session)):
+    if sandbox := _run_of(session) or _direct.sandboxes.get(id(session)):
         sandbox.cancel_detached()
     return result
 
@@ -302,7 +302,7 @@ def _watch(tool: Any, options: Options, patches: Patches) -> Any:
             context, raw = args
             call.text = json.loads(raw)["command"]
             call.call_id, call.name = context.tool_call_id, context.tool_name
-        with _setting(_tool_call, call):
+        with setting(_tool_call, call):
             try:
                 return await wrapped(*args, **kwargs)
             except BaseException as error:
@@ -324,7 +324,7 @@ def _is_invalid_call(error: BaseException) -> bool:
 
 
 async def _as_agent(wrapped: Any, _: None, args: Args, kwargs: Options) -> Any:
-    with _setting(_agent, args[0] if args else kwargs.get("agent")):
+    with setting(_agent, args[0] if args else kwargs.get("agent")):
         return await wrapped(*args, **kwargs)
 
 
@@ -359,13 +359,3 @@ class _EnvironmentPerCommand:
 
     def __set__(self, session: object, value: dict[str, str]) -> None:
         vars(session)["_environment"] = value
-
-
-@contextmanager
-def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # an abandoned coroutine is closed in another context
-            variable.reset(token)

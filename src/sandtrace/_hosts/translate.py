@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from inspect import isfunction
 from typing import Any, TypeVar
 
 from sandtrace._hosts.patching import Patches, Wrapper
@@ -31,7 +32,8 @@ def wrap_implementations(base: type, wrappers: Mapping[str, Wrapper], patches: P
     def wrap(cls: type) -> None:
         for name, wrapper in wrappers.items():
             owner = next((parent for parent in cls.__mro__ if name in vars(parent)), None)
-            if owner and not getattr(vars(owner)[name], "__isabstractmethod__", False):
+            method = vars(owner)[name] if owner else None
+            if owner and isfunction(method) and not getattr(method, "__isabstractmethod__", False):
                 patches.wrap(owner, name, wrapper if issubclass(owner, base) else only_for_base(wrapper))
 
     patches.each_subclass(base, wrap)
@@ -60,7 +62,7 @@ def script_or_argv(argv: Sequence[Any]) -> str | Sequence[Any]:
 
 
 def manifest_hash(manifest: Any) -> str:
-    text = json.dumps(manifest.model_dump(), sort_keys=True, default=_in_a_fixed_order)
+    text = json.dumps(manifest.model_dump(serialize_as_any=True), sort_keys=True, default=_in_a_fixed_order)
     return hashlib.sha256(text.encode()).hexdigest()
 
 

@@ -8,6 +8,8 @@ from collections.abc import Coroutine, Generator
 from concurrent.futures import Future
 from typing import Any
 
+from sandtrace._sandbox.guard import log
+
 
 class LoopThread:
     """An event loop in a daemon thread. It starts on first use, again after a fork, and ends with this object."""
@@ -28,8 +30,17 @@ class LoopThread:
         if (first := self._loops.setdefault(os.getpid(), loop)) is not loop:
             loop.close()
             return first
+        # Else a sink that hangs until exit, or across a fork, is reported on the host's console.
+        loop.set_exception_handler(lambda _, problem: log.debug("%s", problem["message"]))
+        loop.call_soon((running := threading.Event()).set)
+        try:
+            threading.Thread(target=_serve, args=(loop,), name=self._name, daemon=True).start()
+        except RuntimeError:  # out of threads: the next use tries again
+            del self._loops[os.getpid()]
+            loop.close()
+            raise
         weakref.finalize(self, loop.call_soon_threadsafe, loop.stop).atexit = False
-        threading.Thread(target=_serve, args=(loop,), name=self._name, daemon=True).start()
+        running.wait()  # a forked child would close a loop that is not running, and with it the parent's selector
         return loop
 
 
@@ -52,6 +63,17 @@ class Pending:
 
 
 NOTHING = Pending()
+
+
+async def before_teardown(step: Pending) -> None:
+    """A cancellation that arrives during the step waits for the host's next `await`, so its teardown still begins."""
+    try:
+        await step
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) is None:
+            raise
+        task.uncancel()
+        task.cancel()
 
 
 def on_asyncio() -> bool:

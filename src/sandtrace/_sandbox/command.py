@@ -269,7 +269,7 @@ class Command:
             printed = (self._started_ns, max(ended_ns, time.time_ns()), stdout or b"", stderr or b"")
             for listener in output.listeners:
                 with guard:
-                    listener(output.CommandOutput(self.exec_id, self._context, *printed))
+                    listener(output.CommandOutput(self.exec_id, self._context, *printed, self.is_metered))
         sandbox.publish({**facts, sc.AUDIT_TYPE: kind}, self.span, self._context, ended_ns)
         if not self._housekeeping:
             with guard:

@@ -20,6 +20,7 @@ USAGE = {
     "computed_cost_usd": sc.COMPUTED_COST,
     "billed_cost_usd": sc.BILLED_COST,
 }
+TOTALS = {"total_duration_ms" if field == "duration_ms" else field: name for field, name in USAGE.items()}
 FIELDS = {
     "event_type": sc.AUDIT_TYPE,
     "agent_name": sc.AGENT_NAME,
@@ -70,9 +71,10 @@ def message(facts: Facts) -> str:
 def audit_event(facts: Facts, time_ns: int) -> SandboxAuditEvent:
     fields: dict[str, Any] = {field: facts[name] for field, name in FIELDS.items() if name in facts}
     fields.setdefault("agent_name", UNKNOWN_AGENT)
+    names = USAGE if sc.EXEC_ID in facts else TOTALS
     return SandboxAuditEvent(
         **fields,
-        usage={field: facts[name] for field, name in USAGE.items() if name in facts} or None,
+        usage={field: facts[name] for field, name in names.items() if name in facts} or None,
         timestamp_iso=datetime.fromtimestamp(time_ns / 1e9, UTC).isoformat(),
         extra=dict(facts),
     )

@@ -13,6 +13,9 @@ from inspect import isawaitable
 from typing import Any
 from weakref import WeakSet
 
+from opentelemetry.context import Context as TraceContext
+from opentelemetry.context import attach
+
 from sandtrace._sandbox.background import LoopThread, Pending, on_asyncio
 from sandtrace._sandbox.guard import guard, log
 
@@ -41,12 +44,15 @@ class Outbox:
         self._queue: deque[tuple[object, Context]] = deque()
         self.draining: Future[None] | None = None
 
-    def put(self, event: object) -> None:
+    def put(self, event: object, trace_context: TraceContext | None = None) -> None:
+        context = copy_context()
+        if trace_context is not None:
+            context.run(attach, trace_context)
         with guard, self._lock:
             if len(self._queue) >= CAPACITY:
                 self.dropped += 1
                 return
-            self._queue.append((event, copy_context()))
+            self._queue.append((event, context))
             if self.draining is None:
                 self.draining = self._thread.submit(self._drain())
 
@@ -65,7 +71,8 @@ class Outbox:
         try:
             if isawaitable(result := self.sink.emit(event)):
                 await result
-        except (Exception, SystemExit, KeyboardInterrupt):
+        except (Exception, SystemExit, KeyboardInterrupt, asyncio.CancelledError):
+            # Neither Ctrl-C nor the host's cancellation reaches this thread, so these are the sink's own.
             log.debug("the audit sink %s failed", type(self.sink).__name__, exc_info=True)
         self.behind = time.monotonic() - began > PROMPT
 
@@ -74,9 +81,9 @@ class Outbox:
         if missed > self._reported:
             self._reported = missed
             log.warning(
-                "sandtrace: the audit sink %s was too slow and missed %d events; the audit LogRecords have them all",
+                "sandtrace: the audit sink %s was too slow and missed %s; make its `emit` faster, or let it batch",
                 type(self.sink).__name__,
-                missed,
+                "1 event" if missed == 1 else f"{missed} events",
             )
 
 

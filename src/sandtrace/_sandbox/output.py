@@ -16,6 +16,7 @@ class CommandOutput(NamedTuple):
     ended_ns: int
     stdout: bytes | str
     stderr: bytes | str
+    local: bool = False  # it ran on this machine, by the same clock
 
 
 # Called before the command's closing record is written, for every command of the agent's that printed something.

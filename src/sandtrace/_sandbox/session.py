@@ -271,7 +271,7 @@ class Sandbox:
             if span is not None and self.settings.span_events and span.is_recording():
                 span.add_event(name, facts, time_ns)
         for outbox in wiring.current.outboxes:
-            outbox.put(events.audit_event(facts, time_ns))
+            outbox.put(events.audit_event(facts, time_ns), context)
 
     def end_span(self, span: trace.Span | None, facts: Facts, time_ns: int | None = None) -> None:
         if span is not None:

@@ -37,6 +37,7 @@ class Settings(NamedTuple):
     redact_patterns: tuple[re.Pattern[str], ...] = ()
     rates: Mapping[str, Rate] = {}
     disabled_hosts: tuple[str, ...] = ()
+    sandbox_logs: bool = False
 
 
 def _spans(value: object) -> str:
@@ -89,6 +90,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "redact_patterns": _patterns,
     "rates": _rates,
     "disabled_hosts": _names,
+    "sandbox_logs": _switch,
 }
 _VARIABLES = [f"SANDTRACE_{key.upper()}" for key in _PARSERS]
 # Where a setting that protects secrets can't be understood, no text leaves.
