@@ -113,14 +113,15 @@ async def _claim(sample: _Sample, provider: object) -> Sandbox:
 
 
 def _describe(provider_type: type) -> Sandbox:
-    registered = getattr(getattr(provider_type, "__registry_info__", None), "name", provider_type.__name__)
-    return Sandbox(registered.rpartition("/")[2])
+    registered = getattr(getattr(provider_type, "__registry_info__", None), "name", None)
+    name: str = registered or getattr(provider_type, "__name__", "unknown")
+    return Sandbox(name.rpartition("/")[2])
 
 
 async def _exec(wrapped: Any, provider: Any, args: Args, kwargs: Options) -> Any:
     if type(provider).__name__ == "SandboxEnvironmentProxy":
         # The library keeps its polling out of the transcript.
-        with setting(in_chore, in_chore.get() or not provider._events_enabled()):
+        with setting(in_chore, in_chore.get() or not getattr(provider, "_events_enabled", lambda: True)()):
             return await wrapped(*args, **kwargs)
     local = wrapped.__module__ == "inspect_ai.util._sandbox.local"
     if delegating := current_command():

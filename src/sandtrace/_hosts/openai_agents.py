@@ -44,22 +44,25 @@ class _Session(Sandbox):
     """The core's handle, with what has to be remembered between the library's calls."""
 
     def __init__(self, backend_id: str) -> None:
-        from agents.run_config import _default_trace_include_sensitive_data
-        from agents.sandbox.errors import ExecTimeoutError
-
-        run = _run.get()
-        sensitive = bool(run) or _default_trace_include_sensitive_data()
-        traced = not (run and run.config.tracing_disabled)
-        super().__init__(backend_id, capture_command=sensitive, host_tracing=traced, timeouts=(ExecTimeoutError,))
+        super().__init__(backend_id)
         self.terminals: dict[int, tuple[Command, list[bytes]]] = {}
         self.handled_outside = sys.exception()
         self.error: BaseException | None = None
-        self.join(run)
+        with guard:
+            from agents import RunConfig
+            from agents.sandbox.errors import ExecTimeoutError
+
+            self.timeouts = (ExecTimeoutError,)
+            config = run.config if (run := _run.get()) else RunConfig()  # its defaults come from the environment
+            self.capture_command &= bool(config.trace_include_sensitive_data)
+            self.traced = not config.tracing_disabled or self.settings.spans == "always"
+        self.join(_run.get())
 
     def join(self, run: _Run | None) -> "_Session":
         if run:
-            self.context, self.agent, self.agent_name = run.context, run.agent, run.agent.name
-            self.capture_command &= bool(run.config.trace_include_sensitive_data)
+            with guard:
+                self.context, self.agent, self.agent_name = run.context, run.agent, run.agent.name
+                self.capture_command &= bool(run.config.trace_include_sensitive_data)
         return self
 
     def describe(self, backend: Any) -> "_Session":
@@ -105,7 +108,7 @@ def patch(module: ModuleType, patches: Patches) -> None:
 
 
 def _backend(session: Any) -> Any:
-    return session._inner if type(session).__name__ == "SandboxSession" else session
+    return getattr(session, "_inner", session) if type(session).__name__ == "SandboxSession" else session
 
 
 def _session_of(session: Any) -> _Session:
@@ -198,11 +201,12 @@ def _remember_config(wrapped: Any, runtime: Any, args: Args, kwargs: Options) ->
 
 
 async def _prepare_agent(wrapped: Any, runtime: Any, args: Args, kwargs: Options) -> Any:
-    if not runtime.enabled or not (config := _configs.get(runtime)) or "current_agent" not in kwargs:
+    config, agent = _configs.get(runtime), kwargs.get("current_agent")
+    if config is None or not hasattr(agent, "capabilities"):  # no sandbox agent
         return await wrapped(*args, **kwargs)
-    with setting(_run, _Run(config, kwargs.get("context_wrapper"), kwargs["current_agent"])):
+    with setting(_run, _Run(config, kwargs.get("context_wrapper"), agent)):
         prepared = await wrapped(*args, **kwargs)
-        if session := runtime.current_session:
+        if session := getattr(runtime, "current_session", None):
             sandbox = _session_of(session)
             await lend(session, sandbox, sandbox.ready)  # the program may have handed in one that is running
     return prepared
@@ -226,7 +230,7 @@ async def _command(backend: Any, parts: Args, shell: object, *, terminal: bool =
 
 
 def _in_tool_call(sandbox: Sandbox, text: Any, call: Any, **options: bool) -> Command:
-    if call is None:
+    if not hasattr(call, "run_config"):
         return sandbox.command(text, **options)  # type: ignore[arg-type]
     command = sandbox.command(
         text,

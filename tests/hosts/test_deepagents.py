@@ -1,0 +1,165 @@
+"""What is particular to deepagents."""
+
+import gc
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pytest
+from deepagents.backends import CompositeBackend, LocalShellBackend
+from deepagents.backends.protocol import ExecuteResponse, execute_accepts_timeout
+from deepagents.backends.sandbox import BaseSandbox
+
+from sandtrace import collect_usage
+from tests.hosts.drivers.deepagents import GO, coder, local_backend
+from tests.project import wait_for
+from tests.sandbox.recording import Recording
+
+
+@dataclass
+class OwnSandbox(BaseSandbox):
+    """Like many, it can't be hashed and knows no timeout."""
+
+    id: str = "box-1"
+
+    def execute(self, command):
+        done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return ExecuteResponse(done.stdout, done.returncode)
+
+    def upload_files(self, files):
+        raise NotImplementedError
+
+    def download_files(self, paths):
+        raise NotImplementedError
+
+
+def texts(recording):
+    return [span.attributes["sandbox.command"] for span in recording.commands]
+
+
+async def test_an_async_agent_has_one_span_for_each_command(recording):
+    await coder(["true", "exit 3"], backend := local_backend()).ainvoke(GO)
+    assert recording.outcomes == ["ok", "nonzero"]
+    assert [span.attributes["gen_ai.tool.call.id"] for span in recording.commands] == ["call_0", "call_1"]
+    assert {span.attributes["sandbox.id"] for span in recording.commands} == {backend.id}
+    assert all("sandbox.usage.cpu_ms" in span.attributes for span in recording.commands)
+
+
+def test_async_sinks_and_hooks_work_from_synchronous_code(recording):
+    (backend := local_backend()).execute("echo out; echo one >&2; echo two >&2; exit 3")
+    assert [event.event_type for event in recording.events] == ["start", "exec"]
+    assert recording.hooks.calls[0][-1] is backend
+    result = recording.hooks.calls[2][-1]
+    assert (result.stdout, result.stderr) == ("out\n", "one\ntwo")
+
+
+async def test_subclasses_are_recorded_whenever_they_were_defined(recording):
+    class Native(OwnSandbox):
+        async def aexecute(self, command, *, timeout=None):
+            return ExecuteResponse("", 5)
+
+    class Mixin:
+        def execute(self, command):
+            return ExecuteResponse("", 6)
+
+    class Mixed(Mixin, OwnSandbox):
+        pass
+
+    OwnSandbox().execute("exit 4")
+    await Native().aexecute("native")
+    Mixed().execute("mixed")
+    Mixin().execute("no sandbox")
+    assert [span.attributes["process.exit.code"] for span in recording.commands] == [4, 5, 6]
+    assert recording.commands[0].attributes["sandbox.backend"] == "OwnSandbox"
+    assert "sandbox.usage.cpu_ms" not in recording.commands[0].attributes  # its child could be a mere client
+
+
+def test_multiple_inheritance_resolves_as_before(recording):
+    class Quiet(OwnSandbox):
+        pass
+
+    class Loud(OwnSandbox):
+        def execute(self, command):
+            return ExecuteResponse("loud", 0)
+
+    class Both(Quiet, Loud):
+        pass
+
+    assert Both().execute("true").output == "loud"
+
+
+def test_the_library_still_sees_who_takes_a_timeout(recording):
+    execute_accepts_timeout.cache_clear()
+    assert (execute_accepts_timeout(LocalShellBackend), execute_accepts_timeout(OwnSandbox)) == (True, False)
+
+
+async def test_delegation_counts_once_and_is_still_measured(recording):
+    class Extending(LocalShellBackend):
+        def execute(self, command, *, timeout=None):
+            return super().execute(command, timeout=timeout)
+
+    class Wrapping(OwnSandbox):
+        def execute(self, command):
+            return local_backend(Extending).execute(command)
+
+    backend = CompositeBackend(default=Wrapping(), routes={})
+    backend.execute("echo sync")
+    await backend.aexecute("echo async")
+    assert texts(recording) == ["echo sync", "echo async"]
+    assert recording.audit_types == ["start", "exec", "exec"]
+    assert all("sandbox.usage.cpu_ms" in span.attributes for span in recording.commands)
+
+
+def test_file_operations_are_housekeeping(recording, tmp_path):
+    (tmp_path / "notes").write_text("text\n")
+    result = coder([("read_file", {"file_path": str(tmp_path / "notes")}), "true"], OwnSandbox()).invoke(GO)
+    assert "text" in result["messages"][2].text
+    assert texts(recording) == ["true"]
+    chores = [span for span in recording.spans if span.attributes.get("sandbox.exec.housekeeping")]
+    assert "read_file" in [span.attributes.get("gen_ai.tool.name") for span in chores]
+
+
+def test_offloading_hides_neither_the_command_nor_its_exit_code(recording, tmp_path):
+    backend = OwnSandbox()
+    backend.enable_capture_offload = True
+    backend.execute_with_offload("echo out; exit 3", str(tmp_path / "output"), max_inline_bytes=1000)
+    assert (texts(recording), recording.outcomes) == (["echo out; exit 3"], ["nonzero"])
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        ("exit 124", "nonzero"),
+        ("echo 'Error: of its own'; exit 1", "nonzero"),
+        ("kill -KILL $$", "signal"),
+        ("", "failed"),
+        ("echo \0", "failed"),
+    ],
+)
+def test_the_librarys_own_exit_codes_are_told_from_a_commands(command, outcome):
+    plain = local_backend().execute(command)
+    with Recording() as recording:
+        assert local_backend().execute(command) == plain
+    assert recording.outcomes == [outcome]
+
+
+def test_a_session_ends_with_its_backend(recording):
+    backend = local_backend()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(backend.execute, ["true"] * 8))
+    assert recording.sessions == []
+    recording.hooks.calls.clear()  # the start hook was handed the backend
+    del backend
+    gc.collect()
+    wait_for(lambda: recording.sessions)
+    assert [span.attributes["sandbox.usage.exec_count"] for span in recording.sessions] == [8]
+    assert recording.hooks.names == ["stop"]
+
+
+def test_usage_goes_to_the_scope_of_each_command(recording):
+    backend = local_backend()
+    with collect_usage() as first:
+        backend.execute("true")
+    with collect_usage() as second:
+        backend.execute("true")
+    assert (first.exec_count, second.exec_count) == (1, 1)

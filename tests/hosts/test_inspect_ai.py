@@ -1,0 +1,139 @@
+"""What is particular to Inspect."""
+
+from collections import Counter
+
+import anyio
+from inspect_ai.approval import ApprovalPolicy, auto_approver
+from inspect_ai.dataset import Sample
+from inspect_ai.solver import solver
+from inspect_ai.util import ExecResult, SandboxEnvironment, sandbox, sandboxenv
+from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
+
+from tests.hosts.drivers.inspect_ai import evaluate, sample_sandbox
+from tests.sandbox.recording import Recording, traceparent
+
+
+@sandboxenv(name="pair")
+class Pair(SandboxEnvironment):
+    """A provider of two machines that answer with their environment. It reads files by command, as Docker's does."""
+
+    @classmethod
+    async def sample_init(cls, task_name, config, metadata):
+        if metadata.get("full"):
+            raise OSError("no capacity")
+        return {"default": cls(), "database": cls()}
+
+    @classmethod
+    async def sample_cleanup(cls, task_name, config, environments, interrupted):
+        pass
+
+    async def exec(self, cmd, input=None, cwd=None, env=None, user=None, timeout=None, timeout_retry=True):
+        return ExecResult(True, 0, " ".join(f"{name}={value}" for name, value in (env or {}).items()), "")
+
+    async def read_file(self, file, text=True):
+        return (await self.exec(["cat", file])).stdout
+
+    async def write_file(self, file, contents):
+        await self.exec(["tee", file])
+
+
+def doing(work):
+    @solver
+    def scripted():
+        async def solve(state, generate):
+            await work()
+            return state
+
+        return solve
+
+    return scripted()
+
+
+def test_each_sample_and_sandbox_has_a_session(recording):
+    async def work():
+        await sandbox().exec(["first"])
+        await sandbox("database").exec(["second"])
+        await sandbox("database").read_file("notes")
+
+    evaluate(solver=doing(work), provider="pair", samples=[Sample("go", id=name) for name in "ab"], epochs=2)
+    ids = Counter(span.attributes["sandbox.id"] for span in recording.sessions)
+    assert ids == {"a/default": 2, "a/database": 2, "b/default": 2, "b/database": 2}
+    assert {span.attributes["sandbox.backend"] for span in recording.sessions} == {"pair"}
+    assert [span.attributes["sandbox.usage.exec_count"] for span in recording.sessions] == [1] * 8
+    sessions = {span.attributes["sandbox.instance.id"]: span.context.span_id for span in recording.sessions}
+    assert all(span.parent.span_id == sessions[span.attributes["sandbox.instance.id"]] for span in recording.commands)
+    assert not any("sandbox.usage.cpu_ms" in span.attributes for span in recording.commands)
+
+
+def test_any_provider_gets_the_context_beside_the_callers_variables(recording):
+    results = []
+
+    async def work():
+        results.append(await sandbox().exec(["env"], env={"OWN": "1"}))
+        results.append(await sandbox().as_type(Pair).exec(["env"], None, None, {"OWN": "2"}))
+
+    log = evaluate(solver=doing(work), provider="pair")
+    expected = [f"TRACEPARENT={traceparent(span)} OWN={n}" for n, span in enumerate(recording.commands, 1)]
+    assert [result.stdout for result in results] == expected
+    (event,) = [event for event in log.samples[0].events if event.event == "sandbox" and event.cmd == "env"]
+    assert event.options["env"] == {"OWN": "1"}
+
+
+def test_the_probe_and_the_setup_are_housekeeping(recording):
+    evaluate(["cat made"], samples=[Sample("go", setup="echo here > made")])
+    assert len([span for span in recording.spans if span.attributes.get("sandbox.exec.housekeeping")]) >= 2
+    assert recording.outcomes == ["ok"]
+    assert recording.hooks.names == ["start", "exec_start", "exec_end", "stop"]
+
+
+def test_the_evals_log_is_unchanged():
+    def transcript():
+        (sample,) = evaluate(["echo out; exit 3"]).samples
+        commands = [(event.cmd, event.options, event.result) for event in sample.events if event.event == "sandbox"]
+        return commands, [message.text for message in sample.messages]
+
+    plain = transcript()
+    with Recording():
+        assert transcript() == plain
+
+
+def test_a_failure_to_start_is_an_error(recording):
+    log = evaluate(provider="pair", samples=[Sample("go", metadata={"full": True})])
+    assert "no capacity" in log.error.message
+    assert (recording.audit_types, recording.hooks.names) == (["error"], [])
+
+
+def test_a_session_ends_also_when_the_sandbox_is_kept(recording):
+    evaluate(["true"], provider="pair", sandbox_cleanup=False)
+    assert recording.audit_types.count("stop") == 2
+
+
+def test_an_approvers_refusal_is_a_violation(recording):
+    evaluate(["shred nothing"], approval=[ApprovalPolicy(auto_approver("reject"), "bash")])
+    assert recording.audit_types == ["start", "violation", "stop"]
+    assert recording.commands[0].attributes["sandbox.command"] == "shred nothing"
+
+
+def test_a_samples_time_limit_cancels_its_command(recording):
+    log = evaluate(["exec sleep 60"], time_limit=5)
+    assert log.samples[0].limit.type == "time"
+    assert (recording.outcomes, recording.audit_types) == (["cancelled"], ["start", "exec", "stop"])
+
+
+async def test_a_cancelled_sample_is_cleaned_up_and_fires_its_stop_hook(recording):
+    with anyio.CancelScope() as scope:
+        async with sample_sandbox():
+            folder = anyio.Path(sandbox().as_type(LocalSandboxEnvironment).directory.name)
+            scope.cancel()
+            await anyio.sleep_forever()
+    assert scope.cancelled_caught
+    assert not await folder.exists()
+    assert recording.hooks.names == ["start", "stop"]
+    assert len(recording.sessions) == 1
+
+
+async def test_a_provider_outside_any_sample_is_recorded(recording):
+    provider = LocalSandboxEnvironment()
+    await provider.exec(["sh", "-c", "exit 3"])
+    provider.directory.cleanup()
+    assert recording.outcomes == ["nonzero"]
