@@ -88,3 +88,26 @@ def test_errors_of_passing_tests_are_seen_although_pytest_swallows_them(project)
         "test_shop.py:5: by loguru (1)",
         "test_shop.py:6: ZeroDivisionError: division by zero (1)",
     ]
+
+
+def test_a_structlog_event_below_the_level_leaves_no_trace_on_the_next_record(in_run):
+    ran = in_run("""
+        import structlog
+        logger = structlog.wrap_logger(log, [structlog.processors.KeyValueRenderer()])
+        logger.debug("charge")
+        log.error("charge failed")
+        logger.error("refund failed")
+    """)
+    assert [(record.message, record.line) for record in ran.records] == [("charge failed", 8), ("refund failed", 9)]
+
+
+def test_structlogs_async_methods_and_its_test_helper_work_as_usual(in_run):
+    ran = in_run("""
+        import asyncio, structlog
+        logger = structlog.get_logger().bind()
+        async def main(): await logger.aerror("failed")
+        with structlog.testing.capture_logs() as captured: asyncio.run(main())
+        print(captured)
+    """)
+    assert ran.stdout == "[{'event': 'failed', 'log_level': 'error'}]\n"
+    assert [(record.message, record.line) for record in ran.records] == [("failed", 7)]

@@ -31,7 +31,7 @@ class _ThreadState(threading.local):
     handling: logging.LogRecord | None = None  # the record that the logging module's handlers have in hand
     relayed_from: tuple[str, int] | None = None  # the call site of an event that is on record already
     uncaught: BaseException | None = None  # on record already, and now with the program's own hook
-    structured: Mapping[str, Any] | None = None  # the event that structlog is about to hand to the logging module
+    structured: tuple[str, Record, Mapping[str, Any]] | None = None  # what structlog is handing to that logger
 
 
 def _service_name() -> str | None:

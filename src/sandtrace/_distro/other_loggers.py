@@ -49,14 +49,14 @@ def _structlog_processor(logger: object, method: str, event: object) -> object:
 @hub.guarded
 def _publish_structlog(logger: object, method: str, event: object) -> None:
     fields = dict(event) if isinstance(event, dict) else {"event": text_of(event)}
-    if isinstance(logger, logging.Logger | logging.LoggerAdapter):
-        hub.thread.structured = fields  # that logger's level and filters have the last word
-        return
     frame, _ = sys.modules["structlog._frames"]._find_first_app_frame_and_name(["sandtrace._distro"])
     severity = ERROR if method == "failure" else severity_of(method) or INFO
     call = Record(time_ns(), severity, text_of(fields.get("event", "")), "python")
     call.file, call.line = frame.f_code.co_filename, frame.f_lineno
-    hub.publish_own(hub.structured(fields, call))
+    if isinstance(logger, logging.Logger | logging.LoggerAdapter):
+        hub.thread.structured = logger.name, call, fields  # that logger's level and filters have the last word
+    else:
+        hub.publish_own(hub.structured(fields, call))
 
 
 @hub.guarded

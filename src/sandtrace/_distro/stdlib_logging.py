@@ -61,7 +61,7 @@ def _publish(log: logging.LogRecord, time: int) -> None:
         return
     line = log.lineno if type(log.lineno) is int else None
     record = Record(time, severity(log.levelno), _message(log), "python", log.pathname, line)
-    if (event := _event(log, record.message)) is not None:
+    if (event := _event(log, record)) is not None:
         record = hub.structured(event, record)
     attributes = vars(log)
     if not _NOT_EXTRAS.issuperset(attributes):
@@ -101,11 +101,15 @@ def _message(log: logging.LogRecord) -> str:
         return f"{text_of(log.msg)} % {text_of(log.args)}" if log.args else text_of(log.msg)
 
 
-def _event(log: logging.LogRecord, message: str) -> Mapping[str, Any] | None:
-    if (event := hub.thread.structured) is not None:
-        hub.thread.structured = None
-        if text_of(event.get("event")) in message:
-            return event
+def _event(log: logging.LogRecord, record: Record) -> Mapping[str, Any] | None:
+    message = record.message
+    if hub.thread.structured:
+        (name, call, event), hub.thread.structured = hub.thread.structured, None
+        # It may be left over from a call that the logger refused.
+        if (name, call.severity) == (log.name, record.severity):
+            record.file, record.line = call.file, call.line
+            if call.message and call.message in message:
+                return event
     if isinstance(log.msg, dict):
         return log.msg
     if message.startswith('{"'):

@@ -13,8 +13,11 @@ def _can_import(name):  # type: (str) -> bool
 
 
 def _start():  # type: () -> None
-    if os.environ.get("SANDTRACE_SPOOL") and _can_import("sandtrace._distro.startup"):
-        sys.modules["sandtrace._distro.startup"].join_run()
+    try:
+        from sandtrace._distro.startup import join_run
+    except Exception:  # it is not installed here, or this Python is too old for it
+        return
+    join_run()
 
 
 def _is_in_the_way(folder):  # type: (str) -> bool
@@ -36,5 +39,6 @@ def _run_the_shadowed_module():  # type: () -> None
 
 
 if __name__ == "sitecustomize":
-    _start()
+    if os.environ.get("SANDTRACE_SPOOL"):
+        _start()
     _run_the_shadowed_module()
