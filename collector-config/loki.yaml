@@ -4,7 +4,7 @@ processors:
     error_mode: ignore
     log_statements:
       # Loki refuses a record with over 64 KB of attributes, which a stack trace can reach.
-      - truncate_all(log.attributes, 30000)
+      - truncate_all(log.attributes, 30000) where log.attributes["sandtrace.run.facts"] == nil
 
 exporters:
   otlp_http/loki:

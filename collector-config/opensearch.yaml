@@ -5,6 +5,8 @@ processors:
     log_statements:
       # The exporter would store such a record under the year 1970.
       - set(log.time_unix_nano, log.observed_time_unix_nano) where log.time_unix_nano == 0
+      # A flat_object refuses a record with a value of over 32 KB, which a stack trace can reach.
+      - truncate_all(log.attributes, 30000) where log.attributes["sandtrace.run.facts"] == nil
 
 exporters:
   opensearch:

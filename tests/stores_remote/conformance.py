@@ -44,7 +44,7 @@ class Run:
         self.reader = Project(folder / "reader") if deployment.endpoint else self.origin
         for project in (self.origin, self.reader):
             project.write("scenario.py", Path(scenario.__file__).read_bytes())
-            project.write("sandtrace.toml", 'wait = 200\nrequired_fields = ["http.status"]')
+            project.write("sandtrace.toml", 'wait = 120\nrequired_fields = ["http.status"]')
         flags = ["--store", self.store, *(["--endpoint", deployment.endpoint] if deployment.endpoint else [])]
         command = ["--quiet", *flags, "--", sys.executable, "scenario.py", kind]
         self.verdict = self.origin.json("run", *command, env={"SANDTRACE_RUN_ID": self.id})
@@ -123,7 +123,7 @@ class RemoteConformance(Conformance):
 
     @pytest.fixture
     def check(self, deployment, project):
-        def check(wait=200, **selection):
+        def check(wait=120, **selection):
             project.write("sandtrace.toml", f"wait = {wait}")
             store = query.open_store(deployment.store, root=project.path)
             return query.check(store, root=project.path, **selection).model_dump()
@@ -148,6 +148,15 @@ class RemoteConformance(Conformance):
         verdict = check(run_id=run_id)
         assert (codes(verdict)[-1], verdict["complete"]) == ("errors_found", None)
         assert [(e["caller"], e["count"], e["request_ids"]) for e in verdict["errors"]] == [("pay.js:3", 2, ["req-7"])]
+
+    def test_a_record_sent_directly_shows_its_own_fields_and_not_the_resource_s(self, deployment, check, project):
+        run_id, fields = uuid.uuid4().hex, {"order_id": "7", "sandbox.backend": "vm"}
+        records = numbered(run_id, Record(severity=INFO, message="ok", request_id="req-8", fields=fields))
+        export(deployment.endpoint, records, resource={"host.name": "ci-3", "telemetry.sdk.language": "python"})
+        assert check(run_id=run_id)["complete"]
+        store = query.open_store(deployment.store, root=project.path)
+        found = query.around("req-8", store, run_id=run_id, root=project.path)
+        assert [event.fields for event in found.events] == [fields]
 
     @pytest.mark.parametrize(
         "run_id", ["*", 'x" or *:* or "', 'x" | sandtrace_run_id!="', ".*", "x\n\\", "🙂", "\udcff"]

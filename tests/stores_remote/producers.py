@@ -26,9 +26,9 @@ def numbered(run_id, *records):
     return [*sent, count(sent[0], len(sent))]
 
 
-def export(endpoint, records, headers=None, status=(200, 204)):
+def export(endpoint, records, headers=None, status=(200, 204), resource=None):
     headers = {"Content-Type": "application/x-protobuf"} | (headers or {})
-    body = otlp.encode(records).SerializeToString()
+    body = otlp.encode(records, resource).SerializeToString()
     reply = urllib3.request("POST", f"{endpoint}/v1/logs", body=body, headers=headers, timeout=120)
     assert reply.status in status, reply.data
 

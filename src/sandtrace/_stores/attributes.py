@@ -9,7 +9,7 @@ import functools
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -88,8 +88,13 @@ def portable(record: Record, run_id: str, producer: str, seq: int) -> Record:
     return msgspec.structs.replace(record, run_id=run_id, producer=producer, seq=seq, fields=fields)
 
 
-def restore(attributes: Mapping[str, Any], *, labelled: bool = False, **parts: Any) -> Record:
-    """The record for a store's row. `attributes` include the resource's, and `parts` are as for `from_otel`."""
+def restore(attributes: Mapping[str, Any], form: Literal["exact", "mixed", "labels"], **parts: Any) -> Record:
+    """The record for a store's row. `parts` are as for `from_otel`.
+
+    `attributes` hold the service, the run and the producer. If mixed, they hold all else of the resource too;
+    if labels, they do so under Loki's names.
+    """
+    labelled = form == "labels"
     names: dict[str, str] = {}
     if noted := attributes.get(label(sc.RECORD_NAMES) if labelled else sc.RECORD_NAMES):
         with contextlib.suppress(msgspec.DecodeError):
@@ -98,7 +103,7 @@ def restore(attributes: Mapping[str, Any], *, labelled: bool = False, **parts: A
     for name, value in attributes.items():
         if (key := label(name)) in names:
             fields[names[key]] = value
-        elif key == "service_name" or not _is_surrounding(key):
+        elif key == "service_name" or not (_is_surrounding(key) and (labelled or (form == "mixed" and "." in name))):
             known[_DOTTED.get(key, name) if labelled else name] = value
     known.pop(sc.RECORD_NAMES, None)
     trace_id, span_id = known.pop(sc.RECORD_TRACE_ID, None), known.pop(sc.RECORD_SPAN_ID, None)

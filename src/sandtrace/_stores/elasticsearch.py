@@ -14,7 +14,7 @@ from sandtrace._logs.levels import ERROR
 from sandtrace._logs.record import OWN_EVENTS, Record
 from sandtrace._logs.selection import Selection
 from sandtrace._logs.spool import text_of
-from sandtrace._stores.attributes import flatten, nanoseconds, restore, whole
+from sandtrace._stores.attributes import flatten, label, nanoseconds, restore, whole
 from sandtrace._stores.backend import ID_NAMES, Incomplete
 from sandtrace._stores.protocol import StoreError
 from sandtrace._stores.transport import Access, Server
@@ -184,6 +184,8 @@ def _time(value: object) -> int:
 def _record(source: Json) -> Record:
     row = dict(flatten(source))
     is_ecs = not any(name.startswith(_PLACES[:-1]) for name in row) or sc.SERVICE_NAME in row or sc.RUN_ID in row
+    if is_ecs:
+        row = {_ecs_name(name, row): value for name, value in row.items()}
 
     def take(names: Iterable[str]) -> Any:
         return next((row.pop(name) for name in names if name in row), None)
@@ -202,17 +204,26 @@ def _record(source: Json) -> Record:
         "event": str(take(_EVENT[layout]) or ""),
     }
     if is_ecs:
-        return restore(_from_ecs(row), **parts)
+        return restore(_with_exception_type(row), "mixed", **parts)
     resource = under("resource.attributes.") or under("resource.")
     named = {name: resource[name] for name in (sc.SERVICE_NAME, sc.RUN_ID, sc.PRODUCER_ID) if name in resource}
-    return restore(under("attributes.") | named, **parts)
+    under("attributes.data_stream.")  # the exporter's addition
+    return restore(under("attributes.") | named, "exact", **parts)
 
 
-def _from_ecs(row: Json) -> Json:
-    """The ecs layout keeps an exception under `error`, where audit records have an `error.type` of their own."""
-    if "error.value" in row:  # the exporter's name for an `error` that stands beside `error.type`
-        row["error"] = row.pop("error.value")
-    is_audit = str(row.get(sc.RECORD_EVENT)) in OWN_EVENTS
-    if sc.ERROR_TYPE in row and (row.keys() & _ECS_NAMES or not is_audit):
-        row[sc.EXCEPTION_TYPE] = row[sc.ERROR_TYPE] if is_audit else row.pop(sc.ERROR_TYPE)
-    return {_ECS_NAMES.get(name, name): value for name, value in row.items()}
+def _ecs_name(name: str, row: Json) -> str:
+    """The exporter stores a field `a` that stands beside `a.b` as `a.value`."""
+    stem = name.removesuffix(".value")
+    # Of a forwarded record, every true name with a dot in it is noted.
+    if stem != name and (stem == "error" or sc.RECORD_ORDER in row):
+        return name if f'"{label(name)}":' in str(row.get(sc.RECORD_NAMES)) else _ECS_NAMES.get(stem, stem)
+    return _ECS_NAMES.get(name, name)
+
+
+def _with_exception_type(row: Json) -> Json:
+    """The ecs layout keeps it as `error.type`, of which audit records have one of their own."""
+    if sc.ERROR_TYPE in row and str(row.get(sc.RECORD_EVENT)) not in OWN_EVENTS:
+        row[sc.EXCEPTION_TYPE] = row.pop(sc.ERROR_TYPE)
+    elif sc.ERROR_TYPE in row and row.keys() & _ECS_NAMES.values():
+        row[sc.EXCEPTION_TYPE] = row[sc.ERROR_TYPE]
+    return row

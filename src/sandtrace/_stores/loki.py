@@ -145,5 +145,5 @@ def _record(entry: _Entry) -> Record:
         span_id=labels.pop("span_id", None),
         event=labels.pop("event_name", None),
         attributes=labels,
-        labelled=True,
+        form="labels",
     )

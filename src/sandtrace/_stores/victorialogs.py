@@ -67,4 +67,5 @@ class VictoriaLogs:
             span_id=row.pop("span_id", None),
             event=row.pop("event_name", None),
             attributes=row,
+            form="mixed",
         )

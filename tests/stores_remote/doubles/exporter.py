@@ -1,4 +1,4 @@
-"""Stands in for the Collector's elasticsearch and opensearch exporters: OTLP in, `_bulk` out, in a documented layout."""
+"""Stands in for the elasticsearch and opensearch exporters: OTLP in, `_bulk` out, in a documented layout."""
 
 import json
 from datetime import UTC, datetime

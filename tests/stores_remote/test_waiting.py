@@ -1,0 +1,78 @@
+"""A reader waits until the numbers, or else the store's quiet, show that all has arrived."""
+
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from sandtrace._logs.levels import ERROR, INFO
+from sandtrace._logs.record import Record
+from sandtrace._logs.selection import Selection
+from sandtrace._stores.remote import Access, open_remote
+from sandtrace._stores.tally import Tally
+from tests.stores_remote.doubles.loki import Loki
+from tests.stores_remote.doubles.server import Reply
+from tests.stores_remote.producers import count, export, numbered
+
+
+def census_of(*arrivals, wait=120):
+    """Before each of the reader's queries one arrival takes place: records are stored, or a reply is given."""
+    with Loki() as loki:
+        answer, pending = loki.answer, list(arrivals)
+
+        def staged(request):
+            if request.method == "GET" and pending:
+                if isinstance(arrival := pending.pop(0), Reply):
+                    return arrival
+                export(f"{loki.url}/otlp", arrival)
+            return answer(request)
+
+        loki.answer = staged
+        return open_remote(f"loki+{loki.url}", Access(wait=wait)).census(Selection("r"))
+
+
+def test_the_final_count_may_come_before_the_records_and_the_store_may_falter():
+    error, info, final = numbered("r", Record(severity=ERROR), Record(severity=INFO))
+    census = census_of(Reply(503), [], [info, final], Reply(200, "{", cut=True), [error])
+    assert (census.counts.total(), census.missing, census.proven) == (2, [], True)
+
+
+def test_a_complete_producer_does_not_hide_one_that_is_yet_to_show():
+    census = census_of(numbered("r", Record(severity=INFO)), numbered("r", Record(severity=ERROR)))
+    assert (census.counts.total(), census.missing) == (2, [])
+
+
+def test_unnumbered_records_that_keep_coming_until_the_deadline_are_incomplete():
+    record = Record(time.time_ns(), INFO, run_id="r")
+    census = census_of(*[[record]] * 100, wait=1)
+    assert (census.missing, census.proven) == (["records were still arriving after 1 s; raise `wait`"], False)
+
+
+SENT = numbered("r", *(Record(time, INFO) for time in (10, 20, 30, 40)))[:-1]
+FINAL, HEARTBEAT = count(SENT[0], 4, at=50), count(SENT[0], 4, final=False, at=101)
+
+
+@pytest.mark.parametrize(
+    ("selection", "records", "missing", "proven"),
+    [
+        (Selection("r"), [*SENT, FINAL], None, True),
+        (Selection("r"), [*SENT[1:], FINAL], "1 of 4 records", True),
+        (Selection("r"), [*SENT[:-1], FINAL], "1 of 4 records", True),
+        (Selection("r"), [FINAL], "4 of 4 records", True),
+        (Selection("r"), SENT, "no final count", True),
+        (Selection("r"), [*SENT, HEARTBEAT], "no final count", True),
+        (Selection("r"), [*SENT, FINAL, replace(SENT[0], producer=None)], None, False),
+        # A span of time begins amid a producer's numbers.
+        (Selection(since=25), [*SENT[1:], FINAL], None, True),
+        (Selection(since=25), [SENT[1], SENT[3], FINAL], "1 of 3 records", True),
+        (Selection(since=25), [count(SENT[0], 2, final=False, at=21), SENT[3], FINAL], "1 of 2 records", True),
+        (Selection(since=25), [*SENT[2:], FINAL], None, False),
+        (Selection(since=25), [*SENT, HEARTBEAT], None, True),
+        (Selection(since=25), [*SENT, replace(HEARTBEAT, time=99)], "no final count", True),
+        (Selection(since=45), [SENT[1]], None, True),
+    ],
+)
+def test_what_the_numbers_prove(selection, records, missing, proven):
+    census = Tally(selection, records, now=100).census
+    assert [missing in cause for cause in census.missing] == ([True] if missing else [])
+    assert census.proven == proven
