@@ -36,7 +36,7 @@ class Counting(SpanProcessor, sdk_logs.LogRecordProcessor):
 class Providers:
     def __init__(self):
         self.seen, self.reader = Counting(), InMemoryMetricReader()
-        self.tracer_provider, self.logger_provider = TracerProvider(), sdk_logs.LoggerProvider()
+        self.tracer_provider, self.logger_provider = TracerProvider(), sdk_logs.LoggerProvider(shutdown_on_exit=False)
         self.meter_provider = MeterProvider(metric_readers=[self.reader])
         self.tracer_provider.add_span_processor(self.seen)
         self.logger_provider.add_log_record_processor(self.seen)

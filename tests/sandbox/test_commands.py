@@ -223,6 +223,12 @@ def test_sandbox_span_can_report_a_finished_command_of_the_session_around_it(rec
     assert (sandbox.usage.exec_count, sandbox.usage.total_duration_ms) == (1, 5000)
 
 
+def test_a_disabled_sandbox_span_is_still_on_record(recording):
+    with sandbox_span(backend_id="vm", command="make", disabled=True):
+        pass
+    assert (recording.spans, recording.audit_types) == ([], ["exec"])
+
+
 def test_200_commands_at_once_in_20_sandboxes_are_neither_lost_nor_mixed_up(recording):
     async def command(sandbox, name, barrier):
         async with sandbox.command(f"echo {name}") as command:

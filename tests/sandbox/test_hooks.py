@@ -52,7 +52,7 @@ def test_sync_and_async_hooks_get_their_arguments_in_order(recording, work):
     ]
 
 
-@pytest.mark.parametrize("error", [RuntimeError, SystemExit, asyncio.CancelledError])
+@pytest.mark.parametrize("error", [RuntimeError, asyncio.CancelledError])
 def test_a_hooks_error_reaches_neither_the_host_nor_the_next_hook(recording, work, error, caplog):
     def fail(*_):
         raise error
@@ -67,6 +67,17 @@ def test_a_hooks_error_reaches_neither_the_host_nor_the_next_hook(recording, wor
     assert later.names == ORDER
     assert recording.outcomes == ["nonzero"]
     assert [record for record in caplog.records if record.levelno > logging.DEBUG] == []
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit])
+def test_ctrl_c_or_an_exit_during_a_hook_is_the_hosts(recording, error):
+    def interrupted(*_):
+        raise error
+
+    add(on_sandbox_exec_start=interrupted)
+    with pytest.raises(error):
+        from_sync_code()
+    assert recording.outcomes == ["cancelled"]
 
 
 def test_a_hanging_async_hook_is_given_up(recording, work, monkeypatch):

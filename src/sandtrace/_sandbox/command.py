@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _OUTCOMES = get_args(Outcome)
 _AUDIT_TYPES = {"denied": "violation", "failed": "error"}
 _MEASUREMENTS = (sc.CPU_MS, sc.MEMORY_PEAK_MB, sc.BYTES_READ, sc.BYTES_WRITTEN)
+_RESULT = (sc.EXIT_CODE, sc.DURATION_MS, *_MEASUREMENTS)
 
 _current: ContextVar["Command | None"] = ContextVar("sandtrace.command", default=None)
 
@@ -64,7 +65,9 @@ class Command:
         self.calling = False
         self.span: trace.Span | None = None
         self.has_span = False  # not where spans are off, sampled out, or without a provider
+        self.traced = sandbox.traced
         self._facts = facts
+        self._noted: Facts = {}
         self._housekeeping = housekeeping
         self._capture = capture
         self._hooks = wiring.current.hooks if hooks and not housekeeping else ()
@@ -114,9 +117,9 @@ class Command:
             raise ValueError(f"unknown outcome {outcome!r}: use one of {', '.join(_OUTCOMES)}")
         with guard:
             outcome = outcome or outcome_of(exit_code)
-            facts = dict(zip(_MEASUREMENTS, (cpu_ms, memory_peak_mb, bytes_read, bytes_written), strict=True))
-            facts |= {sc.EXIT_CODE: exit_code, sc.DURATION_MS: duration_ms}
-            if self._end(outcome, known(facts), stdout, stderr) and self._hooks and self.usage:
+            values = (exit_code, duration_ms, cpu_ms, memory_peak_mb, bytes_read, bytes_written)
+            facts = {name: value for name, value in zip(_RESULT, values, strict=True) if value is not None}
+            if self._end(outcome, facts, stdout, stderr) and self._hooks and self.usage:
                 result = SandboxExecResult(
                     outcome=outcome,
                     exit_code=exit_code,
@@ -200,7 +203,7 @@ class Command:
         self._started_ns = time.time_ns() - int(earlier_ms * 1e6)
         self._clock = time.monotonic_ns() - int(earlier_ms * 1e6)
         name = f" {facts[sc.EXECUTABLE]}" if sc.EXECUTABLE in facts else ""
-        if sandbox.traced:
+        if self.traced:
             with guard:
                 self.span = sandbox.signals.tracer.start_span(
                     sc.SPAN_EXEC + name, self._context, trace.SpanKind.CLIENT, facts, start_time=self._started_ns
@@ -212,7 +215,7 @@ class Command:
 
     def note(self, facts: Facts) -> None:
         """Adds attributes that were not known at the start."""
-        self._facts |= known(facts)
+        self._noted |= known(facts)
 
     def metered(self) -> AbstractContextManager[None]:
         """A block whose child processes are the command: they are measured, and get its variables."""
@@ -259,22 +262,23 @@ class Command:
         elapsed_ns = time.monotonic_ns() - self._clock
         ended_ns = self._started_ns + elapsed_ns
         kind = _AUDIT_TYPES.get(outcome, "exec")
-        facts = {**self._facts, sc.OUTCOME: outcome, sc.DURATION_MS: round(elapsed_ns / 1e6, 3), **ending}
+        ending = {sc.OUTCOME: outcome, sc.DURATION_MS: round(elapsed_ns / 1e6, 3), **self._noted, **ending}
         if outcome != "ok":
-            facts.setdefault(sc.ERROR_TYPE, outcome)
+            ending.setdefault(sc.ERROR_TYPE, outcome)
         if kind == "exec":
             with guard:
-                self._account(facts)
+                self._account(ending)
+        facts = {**self._facts, **ending, sc.AUDIT_TYPE: kind}
         if (stdout or stderr) and not self._housekeeping:
             printed = (self._started_ns, max(ended_ns, time.time_ns()), stdout or b"", stderr or b"")
             for listener in output.listeners:
                 with guard:
                     listener(output.CommandOutput(self.exec_id, self._context, *printed, self.is_metered))
-        sandbox.publish({**facts, sc.AUDIT_TYPE: kind}, self.span, self._context, ended_ns)
+        sandbox.publish(facts, self.span, self._context, ended_ns)
         if not self._housekeeping:
             with guard:
                 sandbox.signals.count_command(facts, kind == "exec", self._context)
-        sandbox.end_span(self.span, facts, ended_ns)
+        sandbox.end_span(self.span, ending, ended_ns)
         return True
 
     def _account(self, facts: Facts) -> None:
@@ -287,10 +291,10 @@ class Command:
         cpu_ms, memory_peak_mb, bytes_read, bytes_written = map(facts.get, _MEASUREMENTS)
         if self._housekeeping:
             return
-        if rate := sandbox.settings.rates.get(facts[sc.BACKEND], sandbox.rate):
+        if rate := sandbox.settings.rates.get(self._facts[sc.BACKEND], sandbox.rate):
             facts[sc.COMPUTED_COST] = rate.cost(facts[sc.DURATION_MS], cpu_ms, memory_peak_mb)
         self.usage = SandboxSingleExecUsage(
-            command=facts.get(sc.COMMAND),
+            command=self._facts.get(sc.COMMAND),
             outcome=facts[sc.OUTCOME],
             exit_code=facts.get(sc.EXIT_CODE),
             duration_ms=facts[sc.DURATION_MS],

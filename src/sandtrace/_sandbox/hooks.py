@@ -1,6 +1,7 @@
 """Hooks, and calling them so that they only observe."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Iterator, Sequence
 from concurrent.futures import wait
 from contextvars import ContextVar, copy_context
@@ -86,7 +87,7 @@ class _Calls(Pending):
         for hook in self._hooks:
             try:
                 result = getattr(hook, self._method)(*self._arguments) if hasattr(hook, self._method) else None
-            except (Exception, SystemExit, asyncio.CancelledError):
+            except (Exception, asyncio.CancelledError):  # an exit may come from a signal handler of the host
                 log.debug("the hook %s failed", self._method, exc_info=True)
             else:
                 if isawaitable(result):
@@ -96,5 +97,7 @@ class _Calls(Pending):
         try:
             async with asyncio.timeout(TIME_LIMIT):
                 await result
-        except (Exception, SystemExit):
+        except (Exception, SystemExit) as error:
+            if isinstance(error, SystemExit) and threading.current_thread() is threading.main_thread():
+                raise
             log.debug("the hook %s failed", self._method, exc_info=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from sandtrace import _semconv as sc
 from sandtrace._sandbox import wiring
-from sandtrace._sandbox.outbox import CatchUp
+from sandtrace._sandbox.outbox import PROMPT, CatchUp
 from sandtrace._sandbox.session import Sandbox, current_sandbox
 from sandtrace._sandbox.settings import Rate
 
@@ -67,12 +67,17 @@ def sandbox_span(
     manifest_hash: str | None = None,
     resource_usage: Mapping[str, float] | None = None,
     snapshot_id: str | None = None,
+    disabled: bool = False,
 ) -> Iterator[SandboxSpanData]:
-    """One command, with or without a session around it. Given `duration_ms`, it is one that has just ended."""
+    """One command, with or without a session around it. Given `duration_ms`, it is one that has just ended.
+
+    `disabled` leaves out the span, but not the audit record.
+    """
     data = SandboxSpanData(backend_id, command, exit_code, duration_ms, manifest_hash, resource_usage, snapshot_id)
     around = current_sandbox()
     sandbox = around if around and around.backend_id == backend_id else Sandbox(backend_id)
     run = sandbox.command(command or "")
+    run.traced &= not disabled
     run.start(earlier_ms=duration_ms or 0)
     try:
         with run:
@@ -84,4 +89,4 @@ def sandbox_span(
             run.finish(data.exit_code, duration_ms=data.duration_ms, **measured)
     finally:
         if sandbox is not around:
-            CatchUp(wiring.current.outboxes).wait()
+            CatchUp(wiring.current.outboxes, PROMPT).wait()

@@ -91,10 +91,9 @@ class Sandbox:
         hooks: bool = True,
     ) -> Command:
         """One attempted command: a shell line, or a program and its arguments."""
-        facts = {
-            **self.facts(),
-            **known({sc.TOOL_NAME: tool_name, sc.TOOL_CALL_ID: tool_call_id, sc.AGENT_NAME: agent_name}),
-        }
+        facts = self.facts()
+        if tool_name or tool_call_id or agent_name:
+            facts |= known({sc.TOOL_NAME: tool_name, sc.TOOL_CALL_ID: tool_call_id, sc.AGENT_NAME: agent_name})
         self.withheld_text |= not capture_command
         capture = capture_command and self.capture_command
         return Command(self, command, facts, housekeeping=housekeeping, capture=capture, hooks=hooks)
@@ -181,7 +180,7 @@ class Sandbox:
             self.signals.session_duration.record(time.monotonic() - self._opened, {sc.BACKEND: facts[sc.BACKEND]})
             if "ready" in self._steps:
                 self.signals.sessions.add(-1, self._labels)
-        self.end_span(self._span, facts)
+        self.end_span(self._span, {name: value for name, value in facts.items() if name != sc.AUDIT_TYPE})
         # Being closed by the garbage collector, a coroutine may not suspend.
         return NOTHING if isinstance(error, GeneratorExit) else CatchUp(wiring.current.outboxes)
 
@@ -276,7 +275,7 @@ class Sandbox:
     def end_span(self, span: trace.Span | None, facts: Facts, time_ns: int | None = None) -> None:
         if span is not None:
             with guard:
-                span.set_attributes({name: value for name, value in facts.items() if name != sc.AUDIT_TYPE})
+                span.set_attributes(facts)
                 if sc.ERROR_TYPE in facts:
                     span.set_status(trace.StatusCode.ERROR, facts.get(sc.AUDIT_REASON))
                 span.end(time_ns)
