@@ -57,6 +57,24 @@ def test_sigterm_flushes_and_still_ends_the_process_by_that_signal(instrumented,
     assert (endpoint.messages, len(endpoint.spans), endpoint.missing()) == (["a", "b"], 1, [])
 
 
+def test_sigterm_that_interrupts_the_sdk_under_its_lock_still_flushes(instrumented, endpoint):
+    source = """
+from opentelemetry import metrics
+from opentelemetry.sdk.metrics._internal.aggregation import _SumAggregation
+def interrupt(frame, event, _):
+    if frame.f_code is _SumAggregation.aggregate.__code__ and frame.f_locals["self"]._lock.locked():
+        sys.settrace(None)
+        signal.raise_signal(signal.SIGTERM)
+    return interrupt
+counter = metrics.get_meter("shop").create_counter("orders")
+sys.settrace(interrupt)
+counter.add(1)
+print("ran on", flush=True)
+"""
+    done = instrumented(PATIENT + source)
+    assert (done.returncode, done.stdout, list(endpoint.metrics)) == (-15, "", ["orders"])
+
+
 def test_the_programs_own_sigterm_handler_decides_how_it_ends(instrumented, endpoint):
     source = """
 before = signal.signal(signal.SIGTERM, lambda *args: callable(before) and before(*args))

@@ -93,3 +93,8 @@ def test_inherited_settings_neither_divert_nor_disable_the_logs(in_run):
         ran = in_run(COMMAND + "log.error('x')", env=env)
     assert [record.event or record.message for record in ran.records] == [*EVENTS, "x"]
     assert not any(elsewhere.requests.values())
+
+
+def test_commands_are_on_record_although_the_program_disables_the_sdk(in_run):
+    ran = in_run("os.environ['OTEL_SDK_DISABLED'] = 'true'" + OWN_LOGS + COMMAND)
+    assert [record.event for record in ran.records] == EVENTS

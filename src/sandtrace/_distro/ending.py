@@ -4,8 +4,11 @@ import contextlib
 import math
 import os
 import signal
+import sys
+import threading
 import time
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, TypeVar
 
 from sandtrace._distro.imports import when_imported
@@ -69,14 +72,35 @@ def end() -> None:
         report(loss, of_logs=any(box.noun == "log records" for box in short))
 
 
-def _on_sigterm(number: int, _frame: object) -> None:
+def _on_sigterm(number: int, frame: FrameType | None) -> None:
     if signal.getsignal(number) is not _on_sigterm:
         return  # the program's own handler calls the one before it, and decides itself whether to end
     signal.signal(number, signal.SIG_DFL)
-    try:
-        end()
-    finally:
-        os.kill(os.getpid(), number)
+
+    def die() -> None:
+        try:
+            end()
+        finally:
+            os.kill(os.getpid(), number)
+
+    if holder := _lock_holder(frame):
+        # That call may finish, but none of the program's code after it. The timer is for a call that does not.
+        threading.Timer(_PATIENCE + 0.3, os.kill, (os.getpid(), number)).start()
+        sys.setprofile(lambda current, event, _: die() if current is holder and event == "return" else None)
+    else:
+        die()
+
+
+def _lock_holder(frame: FrameType | None) -> FrameType | None:
+    """The outermost of the interrupted calls that may hold a lock which the outboxes' workers need."""
+    holder = None
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        in_import_search = module == "importlib._bootstrap" and frame.f_code.co_name == "_find_spec"
+        if in_import_search or module.startswith(("opentelemetry.sdk.", Outbox.__module__)):
+            holder = frame
+        frame = frame.f_back
+    return holder
 
 
 def _watch_children(util: Any) -> None:

@@ -17,8 +17,9 @@ _UNSET = dict.fromkeys(_PARTS)
 
 def install() -> None:
     for name in ("logs", "_logs"):  # public since 1.46
-        when_imported(f"opentelemetry.{name}._internal", _watch_api)
-        when_imported(f"opentelemetry.sdk.{name}._internal", _watch_sdk)
+        # The API's idle logger serves a program that has set no provider, or has disabled the SDK.
+        when_imported(f"opentelemetry.{name}._internal", hub.guarded(lambda api: _watch(api.NoOpLogger)))
+        when_imported(f"opentelemetry.sdk.{name}._internal", hub.guarded(lambda sdk: _watch(sdk.Logger)))
 
 
 def spare_receiver(address: str) -> None:
@@ -48,40 +49,18 @@ def repeats_stdlib(timestamp: int | None) -> bool:
     return log is not None and timestamp == int(log.created * 1e9)
 
 
-class _StandIn:
-    """The logger of a program that has set no provider, or none yet."""
-
-    def emit(self, record: object = None, **parts: Any) -> None:
-        _publish(record, parts, None)
-
-    def enabled(self, **_: object) -> bool:
-        return True
-
-
-@hub.guarded
-def _watch_api(module: Any) -> None:
-    resolve, stand_in = module.ProxyLogger._logger.fget, _StandIn()
-
-    def logger(proxy: Any) -> Any:
-        real = resolve(proxy)
-        return stand_in if real is proxy._noop_logger and hub.api_sinks else real
-
-    module.ProxyLogger._logger = property(logger)
-
-
-@hub.guarded
-def _watch_sdk(module: Any) -> None:
-    emit = module.Logger.emit
+def _watch(logger_class: Any) -> None:
+    emit = logger_class.emit
 
     @functools.wraps(emit)
     def watched(logger: Any, record: object = None, **parts: Any) -> None:
         if hub.api_sinks:
-            _publish(record, parts, logger.resource)
+            _publish(record, parts, getattr(logger, "resource", None))
         emit(logger, record, **parts)
 
-    module.Logger.emit = watched
-    if enabled := getattr(module.Logger, "enabled", None):  # false for a provider without processors
-        module.Logger.enabled = lambda logger, **kwargs: bool(hub.api_sinks) or enabled(logger, **kwargs)
+    logger_class.emit = watched
+    if enabled := getattr(logger_class, "enabled", None):
+        logger_class.enabled = lambda logger, **kwargs: bool(hub.api_sinks) or enabled(logger, **kwargs)
 
 
 @hub.guarded
