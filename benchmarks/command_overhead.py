@@ -13,7 +13,7 @@ from benchmarks.row import Row
 from sandtrace import SandboxInstrumentor, sandbox_session
 from sandtrace._sandbox.signals import logs
 
-COMMANDS, ROUNDS = 500, 20
+COMMANDS, ROUNDS = 100, 200
 LINE = "python -m pytest -q tests/test_orders.py -k 'refund and not slow' --maxfail={}"
 MEASURED = {"cpu_ms": 120, "memory_peak_mb": 48.5, "bytes_read": 4096, "bytes_written": 512}
 

@@ -229,6 +229,7 @@ def test_a_disabled_sandbox_span_is_still_on_record(recording):
     assert (recording.spans, recording.audit_types) == ([], ["exec"])
 
 
+@pytest.mark.filterwarnings("ignore:.get_child_watcher")  # asyncio silences this itself, but not across threads
 def test_200_commands_at_once_in_20_sandboxes_are_neither_lost_nor_mixed_up(recording):
     async def command(sandbox, name, barrier):
         async with sandbox.command(f"echo {name}") as command:

@@ -25,6 +25,12 @@ class SandboxInstrumentor(BaseInstrumentor):
 
     _adapters: Adapters
 
+    if TYPE_CHECKING:  # the base class leaves these untyped
+
+        def __new__(cls) -> "SandboxInstrumentor": ...
+
+        def uninstrument(self, **options: Any) -> None: ...
+
     def instrumentation_dependencies(self) -> Collection[str]:
         return ()  # no library is required, and each adapter checks its own
 

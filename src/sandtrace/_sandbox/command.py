@@ -31,6 +31,7 @@ _OUTCOMES = get_args(Outcome)
 _AUDIT_TYPES = {"denied": "violation", "failed": "error"}
 _MEASUREMENTS = (sc.CPU_MS, sc.MEMORY_PEAK_MB, sc.BYTES_READ, sc.BYTES_WRITTEN)
 _RESULT = (sc.EXIT_CODE, sc.DURATION_MS, *_MEASUREMENTS)
+_UNMETERED = nullcontext()
 
 _current: ContextVar["Command | None"] = ContextVar("sandtrace.command", default=None)
 
@@ -200,8 +201,8 @@ class Command:
         sandbox, facts = self.sandbox, self._facts
         sandbox.settle_snapshot()
         self._context = sandbox.parent()
-        self._started_ns = time.time_ns() - int(earlier_ms * 1e6)
-        self._clock = time.monotonic_ns() - int(earlier_ms * 1e6)
+        earlier_ns = int(earlier_ms * 1e6)
+        self._started_ns, self._clock = time.time_ns() - earlier_ns, time.monotonic_ns() - earlier_ns
         name = f" {facts[sc.EXECUTABLE]}" if sc.EXECUTABLE in facts else ""
         if self.traced:
             with guard:
@@ -231,10 +232,10 @@ class Command:
 
     def _enter(self) -> Self:
         self.start()
-        self._scope = Scope[Command](_current, self, self.span)
+        self._scope: Scope[Command] = Scope(_current, self, self.span)
         self._scope.__enter__()
         self.calling = True
-        self._watching = self.metered() if self.sandbox.local else nullcontext()
+        self._watching = self.metered() if self.sandbox.local else _UNMETERED
         self._watching.__enter__()
         return self
 
@@ -262,7 +263,7 @@ class Command:
         elapsed_ns = time.monotonic_ns() - self._clock
         ended_ns = self._started_ns + elapsed_ns
         kind = _AUDIT_TYPES.get(outcome, "exec")
-        ending = {sc.OUTCOME: outcome, sc.DURATION_MS: round(elapsed_ns / 1e6, 3), **self._noted, **ending}
+        ending = {sc.OUTCOME: outcome, sc.DURATION_MS: elapsed_ns // 1000 / 1000, **self._noted, **ending}
         if outcome != "ok":
             ending.setdefault(sc.ERROR_TYPE, outcome)
         if kind == "exec":

@@ -251,8 +251,10 @@ class Sandbox:
         """The current span, unless there is none or it is another sandbox's session."""
         context = get_current()
         span = trace.get_current_span(context)
+        if span is self._span or self._context is None:
+            return context
         other = _current.get()
-        if self._context is not None and (not span.get_span_context().is_valid or (other and span is other._span)):
+        if not span.get_span_context().is_valid or (other and span is other._span):
             return trace.set_span_in_context(trace.get_current_span(self._context), context)
         return context
 

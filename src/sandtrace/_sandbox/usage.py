@@ -10,10 +10,18 @@ from typing import Any, Literal
 
 Outcome = Literal["ok", "nonzero", "signal", "timeout", "cancelled", "denied", "failed"]
 
-_SUMS = ("cpu_ms", "bytes_read", "bytes_written")
+_SUMS = (
+    "exec_count",
+    "total_duration_ms",
+    "cpu_ms",
+    "bytes_read",
+    "bytes_written",
+    "computed_cost_usd",
+    "billed_cost_usd",
+)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class SandboxSingleExecUsage:
     """One command that ran. `command` is redacted, and None where command capture is off."""
 
@@ -46,7 +54,7 @@ class SandboxUsage:
         if not isinstance(other, SandboxUsage):
             return NotImplemented
         total = SandboxUsage(executions=[*self.executions, *other.executions])
-        for name in (*_SUMS, "exec_count", "total_duration_ms", "computed_cost_usd", "billed_cost_usd"):
+        for name in _SUMS:
             setattr(total, name, _plus(getattr(self, name), getattr(other, name)))
         total.memory_peak_mb = _larger(self.memory_peak_mb, other.memory_peak_mb)
         return total
@@ -92,8 +100,9 @@ def add_execution(own: SandboxUsage, scopes: tuple[SandboxUsage, ...], run: Sand
             total.total_duration_ms += run.duration_ms
             total.computed_cost_usd = _plus(total.computed_cost_usd, run.cost_usd)
             total.memory_peak_mb = _larger(total.memory_peak_mb, run.memory_peak_mb)
-            for name in _SUMS:
-                setattr(total, name, _plus(getattr(total, name), getattr(run, name)))
+            total.cpu_ms = _plus(total.cpu_ms, run.cpu_ms)
+            total.bytes_read = _plus(total.bytes_read, run.bytes_read)
+            total.bytes_written = _plus(total.bytes_written, run.bytes_written)
 
 
 def add_bill(own: SandboxUsage, scopes: tuple[SandboxUsage, ...], usd: float) -> None:
@@ -103,4 +112,6 @@ def add_bill(own: SandboxUsage, scopes: tuple[SandboxUsage, ...], usd: float) ->
 
 
 def _totals(own: SandboxUsage, scopes: tuple[SandboxUsage, ...]) -> list[SandboxUsage]:
+    if not scopes:
+        return [own]
     return [own, *{id(scope): scope for scope in scopes if id(scope) in _collecting}.values()]
