@@ -9,6 +9,8 @@ import pytest
 from deepagents.backends import CompositeBackend, LocalShellBackend
 from deepagents.backends.protocol import ExecuteResponse, execute_accepts_timeout
 from deepagents.backends.sandbox import BaseSandbox
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 from sandtrace import collect_usage
 from tests.hosts.drivers.deepagents import GO, coder, local_backend
@@ -141,6 +143,14 @@ def test_the_librarys_own_exit_codes_are_told_from_a_commands(command, outcome):
     with Recording() as recording:
         assert local_backend().execute(command) == plain
     assert recording.outcomes == [outcome]
+
+
+def test_a_reviewers_refusal_is_a_violation(recording):
+    agent = coder(["shred nothing"], local_backend(), interrupt_on={"execute": True}, checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "1"}}
+    agent.invoke(GO, thread)
+    agent.invoke(Command(resume={"decisions": [{"type": "reject"}]}), thread)
+    assert (recording.audit_types, texts(recording)) == (["violation"], ["shred nothing"])
 
 
 def test_a_session_ends_with_its_backend(recording):

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import agents
 import pytest
-from agents.sandbox import Manifest
+from agents.sandbox import ExecResult, Manifest
 from agents.sandbox.capabilities import Shell
 from agents.sandbox.entries import Dir, LocalFile
 from agents.sandbox.sandboxes.unix_local import UnixLocalSandboxClient
 from agents.sandbox.session import CallbackSink, Instrumentation
 from agents.sandbox.snapshot import LocalSnapshotSpec
-from agents.testing import ScriptedModel, assistant_message, function_call
+from agents.testing import ScriptedModel, assistant_message, function_call, scripted_sandbox_session
 from opentelemetry.trace import StatusCode
 
 from sandtrace import SandboxInstrumentor
@@ -217,6 +217,14 @@ async def test_a_plain_agents_tool_may_use_a_session(recording):
     async with local_session() as session:
         await agents.Runner.run(agents.Agent(name="builder", model=model, tools=[build]), "go")
     assert [span.attributes["gen_ai.tool.name"] for span in recording.commands] == ["build"]
+
+
+async def test_a_backend_that_is_not_local_is_recorded_without_measurements(recording):
+    session = scripted_sandbox_session([{"method": "exec", "result": ExecResult(stdout=b"", stderr=b"", exit_code=3)}])
+    await run(coder(["make"]), session=session)
+    assert recording.audit_types == ["start", "exec"]  # the session is the program's to close
+    assert recording.outcomes == ["nonzero"]
+    assert "sandbox.usage.cpu_ms" not in recording.commands[0].attributes
 
 
 async def test_the_librarys_own_events_and_the_tools_output_are_unchanged():

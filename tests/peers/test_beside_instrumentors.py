@@ -1,4 +1,4 @@
-"""Beside the official GenAI instrumentors and OpenInference. `scripts/test-compat peers` installs them and runs this."""
+"""Beside the official GenAI instrumentors and OpenInference. Run it with `scripts/test-compat peers`."""
 
 import asyncio
 from contextlib import contextmanager

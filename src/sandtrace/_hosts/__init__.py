@@ -48,7 +48,7 @@ HOSTS = (
         "deepagents",
         ">=0.7,<0.8",
         "deepagents",
-        ("deepagents.backends.protocol", "deepagents.middleware.filesystem"),
+        ("deepagents.backends.protocol", "deepagents.graph", "deepagents.middleware.filesystem"),
     ),
     Host(
         "inspect-ai",

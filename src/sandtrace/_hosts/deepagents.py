@@ -35,17 +35,24 @@ _lifetimes = Lifetimes(lambda backend: _describe(backend))
 
 
 def patch(module: ModuleType, patches: Patches) -> None:
-    if module.__name__.endswith(".filesystem"):
-        patches.wrap(module.FilesystemMiddleware, "wrap_tool_call", _tool_call)
-        patches.wrap(module.FilesystemMiddleware, "awrap_tool_call", _atool_call)
-        return
+    match module.__name__.rpartition(".")[2]:
+        case "protocol":
+            _patch_backends(module.SandboxBackendProtocol, patches)
+        case "filesystem":
+            patches.wrap(module.FilesystemMiddleware, "wrap_tool_call", _tool_call)
+            patches.wrap(module.FilesystemMiddleware, "awrap_tool_call", _atool_call)
+        case "graph":
+            patches.wrap(module.HumanInTheLoopMiddleware, "_process_decision", _decision)
+
+
+def _patch_backends(base: type, patches: Patches) -> None:
     wrappers: dict[str, Wrapper] = {}
     # With offloading, `execute` only sees a script around the command, which always succeeds.
     for name in ("execute", "execute_with_offload"):
         wrappers |= {name: _execute, f"a{name}": _aexecute}
     for name in _FILE_OPERATIONS:
         wrappers |= {name: chore, f"a{name}": async_chore}
-    wrap_implementations(module.SandboxBackendProtocol, wrappers, patches)
+    wrap_implementations(base, wrappers, patches)
     patches.on_undo(_lifetimes.close_all)
 
 
@@ -134,3 +141,15 @@ def _tool_call(wrapped: Any, _: Any, args: Args, kwargs: Options) -> Any:
 async def _atool_call(wrapped: Any, _: Any, args: Args, kwargs: Options) -> Any:
     with setting(_request, argument(args, kwargs, 0, "request")):
         return await wrapped(*args, **kwargs)
+
+
+def _decision(wrapped: Any, _: Any, args: Args, kwargs: Options) -> Any:
+    """A reviewer turns the tool call down where no backend is in sight, so the violation names none."""
+    result = wrapped(*args, **kwargs)
+    with guard:
+        decision, call = argument(args, kwargs, 0, "decision"), argument(args, kwargs, 1, "tool_call")
+        if decision["type"] == "reject" and call["name"] == "execute" and "command" in call["args"]:
+            text = str(call["args"]["command"])
+            command = Sandbox("unknown").command(text, tool_name=call["name"], tool_call_id=call["id"])
+            command.deny(decision.get("message") or "rejected by a reviewer")
+    return result

@@ -24,6 +24,7 @@ from sandtrace._hosts.translate import (
     setting,
     wrap_implementations,
 )
+from sandtrace._sandbox.background import before_teardown
 from sandtrace._sandbox.command import Command, current_command
 from sandtrace._sandbox.guard import guard
 from sandtrace._sandbox.session import Sandbox
@@ -166,18 +167,15 @@ async def _shutdown(wrapped: Any, session: Any, args: Args, kwargs: Options) -> 
     # The library tells a session nothing of the exception that ends its run, but shuts it down while that is handled.
     error = sandbox.error if sys.exception() is sandbox.handled_outside else sys.exception()
     try:
-        try:
-            await _end_terminals(sandbox, _backend(session))
-            await lend(session, sandbox, sandbox.stopping)
-        finally:
-            result = await async_chore(wrapped, session, args, kwargs)
+        await _end_terminals(sandbox, _backend(session))
+        await before_teardown(lend(session, sandbox, sandbox.stopping))
+        return await async_chore(wrapped, session, args, kwargs)
     except BaseException as failure:
         error = failure
         raise
     finally:
         sandbox.error = sandbox.handled_outside = None
         await sandbox.close(error)
-    return result
 
 
 async def _persist_workspace(wrapped: Any, session: Any, args: Args, kwargs: Options) -> Any:
@@ -291,11 +289,8 @@ async def _pty_write(wrapped: Any, session: Any, args: Args, kwargs: Options) ->
 
 
 async def _pty_terminate_all(wrapped: Any, session: Any, args: Args, kwargs: Options) -> Any:
-    try:
-        await _end_terminals(_session_of(session), _backend(session))
-    finally:
-        result = await wrapped(*args, **kwargs)
-    return result
+    await _end_terminals(_session_of(session), _backend(session))
+    return await wrapped(*args, **kwargs)
 
 
 async def _end_terminals(sandbox: _Session, backend: Any) -> None:
@@ -308,7 +303,7 @@ async def _end_terminals(sandbox: _Session, backend: Any) -> None:
             printed = b"".join([*output, *getattr(entry, "output_chunks", ())])
             command.finish(code, outcome="cancelled" if code is None else None, stdout=printed)
         if code is not None:
-            await command.ended()
+            await before_teardown(command.ended())
 
 
 async def _invoke_tool(wrapped: Any, _: None, args: Args, kwargs: Options) -> Any:

@@ -23,14 +23,15 @@ def local_backend(cls=LocalShellBackend):
     return cls(root_dir=tempfile.gettempdir(), virtual_mode=False, inherit_env=True)
 
 
-def coder(calls, backend):
+def coder(calls, backend, **options):
     """A call is a command, or (tool, arguments)."""
     calls = [("execute", {"command": call}) if isinstance(call, str) else call for call in calls]
     turns = [
         AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": f"call_{number}"}])
         for number, (name, arguments) in enumerate(calls)
     ]
-    return create_deep_agent(ScriptedModel(messages=iter([*turns, AIMessage("done")])), backend=backend, name="coder")
+    model = ScriptedModel(messages=iter([*turns, AIMessage("done")]))
+    return create_deep_agent(model, backend=backend, name="coder", **options)
 
 
 class Driver(HostDriver):
