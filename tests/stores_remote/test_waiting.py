@@ -44,8 +44,8 @@ def test_a_complete_producer_does_not_hide_one_that_is_yet_to_show():
 
 def test_unnumbered_records_that_keep_coming_until_the_deadline_are_incomplete():
     record = Record(time.time_ns(), INFO, run_id="r")
-    census = census_of(*[[record]] * 100, wait=1)
-    assert (census.missing, census.proven) == (["records were still arriving after 1 s; raise `wait`"], False)
+    census = census_of(*[[record]] * 100, wait=2)
+    assert (census.missing, census.proven) == (["records were still arriving after 2 s; raise `wait`"], False)
 
 
 SENT = numbered("r", *(Record(time, INFO) for time in (10, 20, 30, 40)))[:-1]

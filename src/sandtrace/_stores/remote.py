@@ -61,7 +61,8 @@ class RemoteStore:
     def census(self, selection: Selection) -> Census:
         now, deadline = time.time_ns(), time.monotonic() + self.wait
         wider = replace(selection, since=selection.since and max(selection.since - _LEAD_NS, 1))
-        past, changed, answered = None, time.monotonic(), bool(self.awaited)
+        past, start, answered = None, time.monotonic(), bool(self.awaited)
+        changed = start
         while True:
             began = time.monotonic()
             try:
@@ -74,13 +75,12 @@ class RemoteStore:
                     raise
                 past = 0
             else:
-                arriving = past is not None and tally.past != past
-                past, changed = tally.past, time.monotonic() if arriving else changed
+                past, changed = tally.past, changed if past in (None, tally.past) else time.monotonic()
                 # Unless `sandtrace run` vouches for the whole, another producer may be yet to show.
                 vouched = tally.has_end and tally.all_numbered and selection.run_id is not None
                 settled = vouched or began - changed >= _QUIET
                 if began >= deadline or (settled and not tally.census.missing):
-                    if arriving and not (vouched or tally.census.missing):
+                    if not (settled or tally.all_numbered or changed == start):
                         tally.census.missing.append(f"records were still arriving after {self.wait:g} s; raise `wait`")
                     self._counted = tally.sizes
                     return tally.census
