@@ -13,6 +13,9 @@ _REDIRECTION = re.compile(r"\d*[<>][<>&|-]*\s*")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^]]*])?\+?=")
 _PIECE = re.compile(r"""\\.|\$[({]|[^\s\\'"`$(){};&|<>]+|.""", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "${": "}", "(": ")"}
+_LAUNCHERS = frozenset({"exec", "env", "command", "time", "nohup"})
+# A launcher with an option keeps its own name: the next word might be the option's value.
+_LAUNCHED = re.compile(r"""[ \t]++(?![-\n;&|<>#)]|\d+[<>]|['"]-|$)""")
 _NAME = re.compile(r"[^\s=`(){}]{1,64}")
 
 
@@ -25,7 +28,7 @@ def safe(text: str, settings: Settings) -> str:
 def program(command: str) -> str | None:
     """The base name of the first program of a shell line, or None where only the shell could tell."""
     line = command[: 16 * LIMIT]
-    if plain := _PLAIN_PROGRAM.match(line):
+    if (plain := _PLAIN_PROGRAM.match(line)) and plain[1] not in _LAUNCHERS:
         return plain[1]
     position = 0
     while (position := _FILLER.match(line, position).end()) < len(line):  # type: ignore[union-attr]
@@ -33,9 +36,13 @@ def program(command: str) -> str | None:
         if skipped and "<<" in skipped[0]:  # the lines that follow are data
             return None
         word, position = _word(line, skipped.end() if skipped else position)
-        if not skipped:
-            name = word.rpartition("/")[2]
-            return name if _NAME.fullmatch(name) and "`" not in word and "$(" not in word else None
+        name = word.rpartition("/")[2]
+        if not skipped and not (name in _LAUNCHERS and _LAUNCHED.match(line, position)):
+            return (
+                name
+                if _NAME.fullmatch(name) and not _ASSIGNMENT.match(word) and "`" not in word and "$(" not in word
+                else None
+            )
     return None
 
 
