@@ -84,6 +84,11 @@ def test_the_callers_fields_come_out_of_their_wrapping():
     assert read(SAMPLES["loguru"].read_bytes())[0].fields == {}
 
 
+def test_a_line_number_may_be_text_or_have_a_point():
+    records = [json_record({"level": "info", "file": "a.py", "line": line}, {}) for line in (7, "7", 7.0, "seven")]
+    assert [record.line for record in records] == [7, 7, 7, None]
+
+
 def test_the_object_is_left_as_it_was():
     data = {"log": {"level": "error", "origin": {"file": {"name": "a.py", "line": 1}}}, "message": "m"}
     before = copy.deepcopy(data)

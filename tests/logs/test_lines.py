@@ -114,6 +114,10 @@ def test_other_damage_to_a_record_is_a_loss(text):
     assert ["cut off or damaged" in cause for cause in losses(text)] == [True]
 
 
+def test_a_long_lived_reader_reports_a_later_loss_too():
+    assert len(losses(FAILED[:9] + "\n" + FINE, FAILED[:9] + "\n" + FINE)) == 2
+
+
 def test_a_producers_notice_is_a_loss_even_inside_a_traceback():
     assert losses(TRACEBACK.replace("OSError", f"{LOSS_NOTICE}disk full\nOSError")) == ["disk full"]
 
@@ -187,3 +191,19 @@ def test_an_untidy_file_gives_the_verdict_of_a_clean_one(project):
     assert len(expected["errors"]) == 3
     assert project.json("check", "untidy.log") == expected
     assert project.json("run", "--quiet", "--", "cat", "untidy.log")["errors"] == expected["errors"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "print(",
+        "compile('print(', 'belt.py', 'exec')",
+        "import os; os.pth",
+        "json.dumps",
+        "raise ValueError('\\njammed\\nsince noon')",
+        "raise ExceptionGroup('belts', [OSError(1), KeyError(2)])",
+    ],
+)
+def test_a_printed_crash_is_recognised_as_the_one_that_the_bridge_saw(project, code):
+    project.write("app.py", code)
+    assert [error["count"] for error in project.json("run", "--", "python", "app.py")["errors"]] == [1]

@@ -51,13 +51,19 @@ def stored(records):
     return msgspec.json.decode(msgspec.json.encode(records), type=list[Record])
 
 
+def causes(records):
+    return {record.message.partition(": ")[2] for record in records if record.event}
+
+
 def without_line_numbers(records):
     return [msgspec.structs.replace(record, seq=0) for record in records]
 
 
 @given(streams, st.lists(st.integers(0), max_size=30))
 def test_how_the_bytes_arrive_does_not_matter(data, cuts):
-    assert stored(read(*pieces(data, cuts))) == stored(read(data))
+    divided, whole = stored(read(*pieces(data, cuts))), stored(read(data))
+    assert [record for record in divided if not record.event] == [record for record in whole if not record.event]
+    assert causes(divided) == causes(whole)
 
 
 def test_bytes_may_arrive_one_at_a_time():

@@ -35,7 +35,7 @@ CRASHES = {
     "python-library": f"/app/crash.py:15: {BAD_JSON}",
     "python-thread": f"/app/crash.py:15: {BAD_JSON}",
     "python-chain": "/app/crash.py:22: DepotClosed: no parcels today",
-    "python-group": "/app/crash.py:26: OSError: belt is jammed",
+    "python-group": "/app/crash.py:26: ExceptionGroup: unhandled errors in a TaskGroup (1 sub-exception)",
     "python-task": "/app/crash.py:26: Task exception was never retrieved: OSError: belt is jammed",
     "python-segfault": "/app/crash.py:55: Fatal Python error: Segmentation fault",
     "python-syntax": "/app/typo.py:1: SyntaxError: '(' was never closed",

@@ -168,7 +168,7 @@ def _text(value: object) -> str:
 
 def _caller(found: Mapping[str, Any], rest: dict[str, Any]) -> tuple[str | None, int | None]:
     if "file" in found and "line" in found:
-        line = str(found["line"])
+        line = str(found["line"]).removesuffix(".0")
         return found["file"], int(line) if line.isdecimal() and len(line) < 10 else None
     if match := _CALLER.fullmatch(place := found.get("caller") or found["file"]):
         return match[1].rpartition(" (")[2], int(match[2])

@@ -36,7 +36,7 @@ class _Document(plain.Block):
 
 
 class LineReader:
-    """The records do not depend on how the bytes are divided among the calls of `feed`."""
+    """How the bytes are divided among the calls of `feed` only affects how often a cause of loss is repeated."""
 
     def __init__(self, channel: Channel, source: str, fields: Mapping[str, str]) -> None:
         self._channel, self._source, self._fields = channel, source, fields
@@ -75,6 +75,7 @@ class LineReader:
         return self.flush()
 
     def _drain(self) -> list[Record]:
+        self._reported.clear()  # under `up` one reader serves many runs, and each must hear of its own losses
         records, self._out = self._out, []
         return records
 

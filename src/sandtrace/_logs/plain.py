@@ -1,5 +1,6 @@
 """The events among plain lines: crashes, and log lines in Python's default form or in logfmt."""
 
+import posixpath
 import re
 from collections.abc import Mapping
 
@@ -9,6 +10,8 @@ from sandtrace._logs.levels import ERROR, severity_of
 from sandtrace._logs.record import Record
 
 _KEPT_LINES, _KEPT_WIDTH = 1_000, 2_000
+_SYNTAX_PLACE = re.compile(r'  File "(.+)", line (\d+)$')
+_SUGGESTION = re.compile(r"\. Did you (?:mean:|forget to import) .*")
 
 
 class Block:
@@ -114,14 +117,17 @@ class PythonTraceback(Block):
         return self.keep(line)
 
     def bears(self, line: str) -> bool:
-        self.patience -= 1  # the line is not kept: it may be another writer's, and would pass for the exception
+        if self._expects == "anything" and self._EXCEPTION.fullmatch(self.lines[-1]) and self.lines[-1][-1] == ":":
+            self.lines[-1] += f" {line.strip()[:_KEPT_WIDTH]}"  # its message began with a line break
+        self.patience -= 1  # other lines are not kept: another writer's would pass for the exception
         return self.patience >= 0
 
     def record(self) -> Record | None:
         if len(self.lines) == 1 and self._margin.strip():  # a line that only mentions tracebacks
             return None
         name, text = stacks.exception_of("\n".join(self.lines))
-        return self.crash(": ".join(filter(None, (name, text))) or "a traceback that is cut off", name, text)
+        message = ": ".join(filter(None, (name, text))) or "a traceback that is cut off"
+        return self.crash(message, name, text and _as_raised(text, self.lines))
 
 
 class PythonSyntaxError(Block):
@@ -135,7 +141,15 @@ class PythonSyntaxError(Block):
 
     def record(self) -> Record | None:
         match = self._END.match(self.lines[-1])
-        return self.crash(match[0], match[1], match[2]) if match else None
+        return self.crash(match[0], match[1], _as_raised(match[2], self.lines)) if match else None
+
+
+def _as_raised(text: str, lines: list[str]) -> str:
+    """A Python exception's `str`, which Python prints a little differently. The logging bridge sends the former."""
+    places = [line for line in lines if line.startswith('  File "')]
+    if places and (place := _SYNTAX_PLACE.match(places[-1])):
+        return f"{text} ({posixpath.basename(place[1])}, line {place[2]})"
+    return _SUGGESTION.sub("", text)
 
 
 class Stack(Block):
@@ -211,7 +225,7 @@ class Panic(Block):
 
 _CRASHES: dict[str, tuple[type[Block], str]] = {
     "python": (PythonTraceback, rf".*{re.escape(stacks.TRACEBACK)}$"),
-    "syntax": (PythonSyntaxError, r'  File ".+", line \d+$'),
+    "syntax": (PythonSyntaxError, _SYNTAX_PLACE.pattern),
     "node": (NodeCrash, r"(?:/|file:|node:|\[eval\]|\[stdin\]|<anonymous_script>).{0,999}?:\d{1,9}$"),
     "stack": (Stack, rf'(?:Uncaught |Exception in thread ".{{0,200}}?" )?{stacks.HEADLINE.pattern}'),
     "panic": (Panic, Panic.START.pattern),

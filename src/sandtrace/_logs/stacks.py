@@ -19,12 +19,14 @@ _DEPENDENCY = re.compile(
     r"""(?:^|/)(?:site-packages|dist-packages|node_modules|vendor|\.venv|pkg/mod|\.cargo/registry)/
       | (?:^|/)lib(?:64)?/(?:python|pypy)\d[\d.]*t?/
       | ^node: | ^<frozen\  | ^/usr/share/php/
-      | @v\d+\.\d+\.\d+[^/]*/  # a Go module
+      | @v\d+\.\d+\.\d[^/@]*+/  # a Go module
       | ^/usr/(?:local|lib|share)/go[^/]*/src/ | /go/[\d.]+/[^/]+/src/ | /sdk/go[\d.]+/src/  # Go's own library
       | (?:^|/src/)(?:runtime/(?:proc|panic|asm_\w+|debug/stack)|testing/testing|net/http/server)\.(?:go|s)$
     """,
     re.VERBOSE,
 )
+# The tracebacks of a group's members stand behind a bar.
+_OUTER_TRACEBACK = re.compile(rf"(?:(  \+ Exception Group )|(?<!\| )(?<!Group )){re.escape(TRACEBACK)}")
 _PYTHON_EXCEPTION = re.compile(r"([^\W\d][\w.<>]*+)(?:: ?(.*))?")
 # The first line of a stack in Node or Java.
 HEADLINE = re.compile(r"([\w.$]{0,200}(?:Error|Exception|Throwable)\w*+)(?: \[\w+\])?(?:: ?(.*))?$")
@@ -50,12 +52,9 @@ def innermost_own(found: list[Frame]) -> Frame | tuple[None, None]:
 
 def exception_of(stack: str) -> tuple[str | None, str | None]:
     """The type of the exception that a stack belongs to, and the first line of its message."""
-    # Of a group, the last member says more than the group does.
-    before, found, after = stack.rpartition(TRACEBACK)
-    if found:
-        margin = before.rpartition("\n")[2].replace("+ Exception Group ", "| ").replace("Exception Group ", "")
-        margin = "" if margin.strip(" |") else margin
-        lines = (line.removeprefix(margin) for line in after.split("\n"))
+    if starts := list(_OUTER_TRACEBACK.finditer(stack)):
+        margin = "  | " if starts[-1][1] else ""
+        lines = (line.removeprefix(margin) for line in stack[starts[-1].end() :].split("\n"))
         match = next(filter(None, map(_PYTHON_EXCEPTION.fullmatch, lines)), None)
     else:
         match = HEADLINE.match(stack.partition("\n")[0])
