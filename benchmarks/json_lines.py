@@ -14,7 +14,7 @@ LINES, RUNS, LIMIT_MB = 1_000_000, 3, 200
 SANDTRACE = str(Path(sys.executable).with_name("sandtrace"))
 DUCKDB = """
 import duckdb
-print(duckdb.sql("select count(*) from (select * from read_json('app.log') where level = 'error')").fetchone()[0])
+print(duckdb.sql("select count(*) from (select * from read_json('app.log') where level = 'error')").fetchall()[0][0])
 """
 
 

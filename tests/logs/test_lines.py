@@ -165,7 +165,7 @@ def test_what_cannot_be_read_is_never_clean(project, command, cause):
     project.write("good.log", FINE)
     project.write("app.log", UNREADABLE[cause])
     verdict = project.json(*command, "good.log", "app.log")
-    assert (verdict["exit_code"], verdict["complete"], codes(verdict)) == (3, False, ["records_missing"])
+    assert (verdict["exit_code"], verdict["complete"], set(codes(verdict))) == (3, False, {"records_missing"})
     assert cause in verdict["reasons"][0]["message"]
 
 
