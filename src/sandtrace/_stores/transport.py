@@ -1,5 +1,6 @@
 """HTTP to a store or a Collector. A reply is whole or an error, and no error holds a credential."""
 
+import base64
 import contextlib
 import re
 import shutil
@@ -9,7 +10,7 @@ import urllib.request
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import IO, TypeVar
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import unquote, unquote_to_bytes, urlencode, urlsplit
 
 import msgspec
 import urllib3
@@ -67,10 +68,8 @@ class Server:
         given = dict(access.headers)
         password = unquote(parts.password or "")
         if parts.username is not None:
-            login = urllib3.make_headers(
-                basic_auth=f"{unquote(parts.username)}:{password}", basic_auth_encoding="utf-8"
-            )
-            given = login | given
+            login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}")).decode()
+            given = {"Authorization": f"Basic {login}"} | given
         for name, value in given.items():
             if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and value.isascii() and value.isprintable()):
                 raise ConfigError(f"{headers_setting} has an entry that is no HTTP header; write name=value, in ASCII")
