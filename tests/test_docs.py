@@ -1,5 +1,6 @@
 """The manual's examples work, its links lead somewhere, and it names every setting and reason."""
 
+import itertools
 import json
 import re
 import shlex
@@ -48,7 +49,7 @@ def test_toml_examples_load(text):
 @pytest.mark.parametrize("text", blocks("console|sh|yaml"))
 def test_shown_command_lines_are_accepted(text):
     for line in re.findall(r"^\W*(?:run: )?sandtrace (?!-)(.*)", text.replace("\\\n", ""), re.MULTILINE):
-        name, *arguments = shlex.split(re.split(r" [|>] ", line)[0], comments=True)
+        name, *arguments = itertools.takewhile(lambda word: word not in "|>", shlex.split(line, comments=True))
         command = main.get_command(click.Context(main), name)
         assert command, line
         command.make_context(name, arguments)

@@ -123,7 +123,8 @@ def test_an_event_that_arrives_by_the_bridge_and_on_stdout_counts_once(project):
                 logging.exception("order %d failed", order, extra={"request_id": f"req-{order}"})
         """,
     )
-    assert error_lines(project.json("run", "--", "python", "app.py")) == ["app.py:10: order 1 failed (3)"]
+    verdict = project.json("run", "--", "python", "app.py")
+    assert (error_lines(verdict), verdict["records"]) == (["app.py:10: order 1 failed (3)"], 3)
     assert [event["message"] for event in project.json("around", "req-2")["events"]] == ["order 2 failed"]
 
 

@@ -51,7 +51,7 @@ def show_verdict(verdict: "Verdict", as_json: bool, source: str = "") -> None:
     if verdict.handover_path:
         say(f"the handover is in {verdict.handover_path}")
     facts = [
-        counted(verdict.records + verdict.plain_records, "record"),
+        counted(verdict.records or verdict.plain_records, "record"),
         {True: "complete", False: "incomplete", None: "completeness not proven"}[verdict.complete],
         f"policy: {verdict.policy.source}" + (f" at {verdict.policy.commit[:8]}" if verdict.policy.commit else ""),
         *([f"run {verdict.run_id}"] if verdict.run_id else []),

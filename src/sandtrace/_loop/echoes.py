@@ -1,12 +1,17 @@
 """Recognises one event that arrived by two channels, such as the logging bridge and stdout."""
 
 import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sandtrace._logs.record import Record
 from sandtrace._loop.template import template
 
 Crash = tuple[str, int]
+# One event can be a record in several of these.
+OVERLAPPING = frozenset({"python", "otel", "file", "sandbox", "output"})
+_MAX_KINDS = 50_000
 
 
 class Look(NamedTuple):
@@ -45,3 +50,14 @@ def crash(record: Record) -> Crash | None:
 
 def is_text(record: Record) -> bool:
     return record.channel.endswith("-text")
+
+
+def count(records: Iterable[Record]) -> int:
+    """How many records repeat an event of another channel."""
+    kinds: defaultdict[tuple[int, int], Counter[str]] = defaultdict(Counter)
+    for record in records:
+        if record.channel in OVERLAPPING:
+            kind = _headline(record.message), record.severity
+            if kind in kinds or len(kinds) < _MAX_KINDS:
+                kinds[kind][record.channel] += 1
+    return sum(channels.total() - max(channels.values()) for channels in kinds.values())

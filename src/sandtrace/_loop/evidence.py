@@ -33,6 +33,7 @@ class Evidence:
     unleveled_example: str = ""
     unfinished: list[str] = field(default_factory=list)
     set_aside: int = 0
+    echoed: int = 0
 
 
 def scenarios(own: Iterable[Record]) -> list[Scenario]:
@@ -85,6 +86,8 @@ def gather(
     if (unleveled or tracebacks) and any(channel == "python" for _, channel in census.counts):
         _explain(everything(), unleveled, tracebacks)
         evidence.errors = [error for error in evidence.errors if error.count]
+    if len({channel for _, channel in census.counts} & echoes.OVERLAPPING) > 1:
+        evidence.echoed = echoes.count(everything())
     evidence.unleveled = (+unleveled).total()
     evidence.unleveled_example = min((examples[key] for key in +unleveled), default="")
     return evidence

@@ -116,7 +116,7 @@ def judge(evidence: Evidence, policy: Policy, terms: Terms) -> Verdict:
         exit_code=EXIT_CODES[name],
         reasons=[Reason(code=code, message=message) for _, code, message in findings],
         notes=[Reason(code=code, message=message) for code, message in _notes(evidence, policy, used)],
-        records=evidence.census.counts.total() - plain,
+        records=evidence.census.counts.total() - plain - evidence.echoed,
         plain_records=plain,
         complete=complete,
         scenario_exit_code=scenario.end.exit_code if scenario.end else None,
