@@ -56,10 +56,8 @@ def test_nothing_heavy_is_imported_until_the_program_needs_it(in_run):
 
 
 def test_a_process_that_cannot_see_the_folder_does_not_join(in_run):
-    ran = in_run(
-        "log.error('x'); print(sys.excepthook is sys.__excepthook__)", "env", "SANDTRACE_SPOOL=gone", "python", "app.py"
-    )
-    assert (ran.stdout, ran.stderr) == ("True\n", "x\n")
+    ran = in_run("log.error('x'); print(sys.excepthook)", "env", "SANDTRACE_SPOOL=gone", "python", "app.py")
+    assert (ran.stdout, ran.stderr) == ("<built-in function excepthook>\n", "x\n")
 
 
 def test_a_child_without_opentelemetry_prints_no_error_under_opentelemetry_instrument(

@@ -205,3 +205,29 @@ def test_an_error_before_a_sudden_end_is_not_lost_without_trace(instrumented, en
     instrumented(source + "log.error('the first record'); os._exit(0)", NEVER_BY_ITSELF)
     assert endpoint.messages == ["the first record"]
     assert "sent no final count" in endpoint.missing()[0]
+
+
+def test_a_child_that_is_terminated_as_it_starts_ends(instrumented):
+    source = """
+import time
+if not (child := os.fork()): time.sleep(3); os._exit(0)
+os.kill(child, signal.SIGTERM)
+ending = os.waitstatus_to_exitcode(os.wait()[1])
+"""
+    done = instrumented(f"for _ in range(10):\n    exec({source!r}); print(ending)")
+    assert done.stdout.split() == ["-15"] * 10
+
+
+def test_a_child_that_is_forked_under_gevent_runs_and_delivers(instrumented, endpoint):
+    source = (
+        "from gevent import monkey; monkey.patch_all()\nos.waitpid(p, 0) if (p := os.fork()) else log.info('child')"
+    )
+    assert instrumented(PATIENT + QUIET + source).returncode == 0
+    assert (endpoint.messages, endpoint.missing()) == (["child"], [])
+
+
+def test_an_uncaught_exception_is_redacted(instrumented, endpoint):
+    source = "import subprocess; secret = 'hunter' + '2'\nsubprocess.run(['false', '--password', secret], check=True)"
+    assert "hunter2" in instrumented(PATIENT + source).stderr
+    assert "'--password', '[REDACTED]'" in endpoint.messages[0]
+    assert "hunter2" not in repr(endpoint.records)

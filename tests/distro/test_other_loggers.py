@@ -111,3 +111,8 @@ def test_structlogs_async_methods_and_its_test_helper_work_as_usual(in_run):
     """)
     assert ran.stdout == "[{'event': 'failed', 'log_level': 'error'}]\n"
     assert [(record.message, record.line) for record in ran.records] == [("failed", 7)]
+
+
+def test_a_structlog_logger_shows_its_own_processors(in_run):
+    ran = in_run("import structlog; logger = structlog.wrap_logger(None, [print]).bind(); print(repr(logger))")
+    assert ran.stdout.endswith("processors=[<built-in function print>])>\n")

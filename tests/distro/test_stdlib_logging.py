@@ -140,3 +140,33 @@ def test_telemetry_does_not_make_a_run_look_observed(in_run):
         log.error("sandbox.error", extra={"sandbox.audit.type": "error"})
     """)
     assert ran.records == []
+
+
+@pytest.mark.parametrize(
+    "set_up", ["logging.logProcesses = False", "log.addFilter(lambda record: vars(record).update(thread=7) or True)"]
+)
+def test_a_fresh_record_counts_whatever_process_and_thread_it_names(in_run, set_up):
+    worker = "multiprocessing.get_context('fork').Process(target=log.error, args=('failed',))"
+    assert in_run(f"import multiprocessing; {set_up}\n{worker}.start()").messages == ["failed"]
+
+
+def test_under_gevent_a_waiting_exporter_does_not_silence_the_program(in_run):
+    ran = in_run("""
+        from gevent import monkey; monkey.patch_all()
+        import threading
+        from opentelemetry import trace
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        exporting, logged = threading.Event(), threading.Event()
+        OTLPSpanExporter.export = lambda *_: (exporting.set(), logged.wait())
+        for _ in range(512): trace.get_tracer("shop").start_span("pay").end()
+        exporting.wait(); log.error("failed"); logged.set()
+    """)
+    assert (ran.stderr, ran.messages) == ("failed\n", ["failed"])
+
+
+@pytest.mark.parametrize(("capture", "command"), [("true", "mysql -p[REDACTED]"), ("false", None)])
+def test_what_a_sandbox_library_logs_is_redacted(in_run, capture, command):
+    source = "logging.getLogger('augments.adk').warning('ran mysql -phunter2', extra={'command': 'mysql -phunter2'})"
+    ran = in_run(source, env={"SANDTRACE_CAPTURE_COMMAND": capture})
+    assert [(r.message, r.fields.get("command")) for r in ran.records] == [("ran mysql -p[REDACTED]", command)]
+    assert ran.stderr == "ran mysql -phunter2\n"

@@ -72,6 +72,12 @@ UNCAUGHT = {
     "main thread": "fail()",
     "main thread, own hook": "sys.excepthook = lambda *_: None; fail()",
     "main thread, hook logs": "sys.excepthook = lambda *e: log.error(f'ValueError: {e[1]}', exc_info=e); fail()",
+    "main thread, hook logs and passes it on": "def hook(*e):\n"
+    "    log.addHandler(logging.NullHandler()); log.error(f'ValueError: {e[1]}', exc_info=e); sys.__excepthook__(*e)\n"
+    "sys.excepthook = hook; fail()",
+    "thread, passed to the main hook": f"threading.excepthook = lambda info: sys.excepthook(*info[:3]); {THREAD}",
+    "task on uvloop": "import uvloop, logging.config as c; c.dictConfig({'version': 1})\n"
+    + TASK.format("").replace("asyncio.run", "uvloop.run"),
     "thread": THREAD,
     "thread, own hook that exits": f"threading.excepthook = lambda _: os._exit(0); {THREAD}",
     "thread, own hook that logs": f"threading.excepthook = lambda info: log.error('x', exc_info=info[:3]); {THREAD}",
@@ -105,3 +111,13 @@ def test_an_exit_is_no_error(in_run, source):
 def test_a_failed_task_that_is_held_until_python_shuts_down_is_an_error(in_run):
     ran = in_run(RAISE + TASK.format("global held; held = "))
     assert [(record.message, record.line) for record in ran.records] == [("ValueError: no stock", 6)]
+
+
+def test_an_error_in_an_embedded_interpreter_stays_with_that_interpreter(in_run):
+    ran = in_run("""
+        import code
+        class Tool(code.InteractiveInterpreter):
+            def write(self, text): print(text.splitlines()[-1])
+        Tool({"__name__": "__main__"}).runsource("1 / 0")
+    """)
+    assert (ran.stdout, ran.stderr, ran.records) == ("ZeroDivisionError: division by zero\n", "", [])

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from sandtrace._sandbox.settings import Rate, Settings, load
@@ -50,3 +52,16 @@ def test_a_file_that_cannot_be_read_gives_one_warning_and_no_text(folder, caplog
     assert load() == load() == Settings(capture_command=False)
     (warning,) = caplog.messages
     assert "sandtrace.toml" in warning
+
+
+def test_an_agent_that_changes_folder_keeps_its_projects_settings(project, folder):
+    (folder / ".git").rmdir()
+    project.write("sandtrace.toml", "capture_command = false")
+    project.write("agent.py", """\
+        import os, sandtrace
+        os.chdir("/")
+        with sandtrace.sandbox_session(backend_id="vm") as sandbox:
+            sandbox.command("login hunter2").finish(0)
+        print(sandbox.usage.executions[0].command)
+    """)  # fmt: skip
+    assert project.sandtrace("run", "--", sys.executable, "agent.py").stdout == "None\n"

@@ -77,3 +77,12 @@ async def test_concurrent_scopes_stay_apart():
         return usage.exec_count
 
     assert await asyncio.gather(count(2), count(3)) == [2, 3]
+
+
+def test_a_long_lived_sandbox_lists_only_its_latest_commands(monkeypatch):
+    monkeypatch.setattr("sandtrace._sandbox.usage.MAX_EXECUTIONS", 2)
+    with collect_usage() as collected, sandbox_session(backend_id="vm") as sandbox:
+        for name in "abc":
+            sandbox.command(name).finish(0)
+    assert ([run.command for run in sandbox.usage.executions], sandbox.usage.exec_count) == (["b", "c"], 3)
+    assert len(collected.executions) == 3

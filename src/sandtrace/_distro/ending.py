@@ -22,6 +22,7 @@ _outboxes: list[Outbox[Any]] = []
 _gave_up = -math.inf
 _ended: set[int] = set()  # process ids, so that a forked child starts afresh
 _reported: set[int] = set()
+_forking = threading.local()
 
 
 def watch(outbox: _Outbox) -> _Outbox:
@@ -36,6 +37,7 @@ def flush_on_sigterm() -> None:
     if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and os.getpid() != 1:
         with contextlib.suppress(ValueError):  # not the main thread
             signal.signal(signal.SIGTERM, _on_sigterm)
+            os.register_at_fork(before=_hold_sigterm, after_in_parent=_admit_sigterm, after_in_child=_admit_sigterm)
 
 
 def close() -> None:
@@ -70,6 +72,16 @@ def end() -> None:
         cause = " ".join(redact(short[-1].complaint or "the endpoint did not take them in time").split())[:300]
         loss = f"{counts} were not delivered ({text_of(cause)}); check the collector at OTEL_EXPORTER_OTLP_ENDPOINT"
         report(loss, of_logs=any(box.noun == "log records" for box in short))
+
+
+def _hold_sigterm() -> None:
+    """Python forgets a signal that a child caught just after the fork, so `start(); terminate()` would not end it."""
+    _forking.was_held = signal.SIGTERM in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _admit_sigterm() -> None:
+    if not _forking.was_held:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:

@@ -8,6 +8,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from time import time_ns
 from typing import Any, ParamSpec
 from urllib.parse import unquote
@@ -25,9 +26,6 @@ _P = ParamSpec("_P")
 
 
 class _ThreadState(threading.local):
-    complain: Callable[[str], None] | None = (
-        None  # set while one of our exporters runs, whose logs are not the program's
-    )
     handling: logging.LogRecord | None = None  # the record that the logging module's handlers have in hand
     relayed_from: tuple[str, int] | None = None  # the call site of an event that is on record already
     uncaught: BaseException | None = None  # on record already, and now with the program's own hook
@@ -57,6 +55,8 @@ def _inherited_span() -> tuple[str | None, str | None]:
 sinks: tuple[Sink, ...] = ()  # replaced, never changed, so that any thread may read it
 api_sinks: tuple[Sink, ...] = ()  # those that also want what the OTel logs API is given
 thread = _ThreadState()
+# Set in an exporter's worker, whose logs are not the program's. Under gevent the two share one thread.
+complain: ContextVar[Callable[[str], None] | None] = ContextVar("sandtrace.complain", default=None)
 crash_on_record = False  # the exception that ended the main thread
 service = _service_name()
 field_names = _field_names()
@@ -135,6 +135,13 @@ def add_exception(record: Record, error: object) -> None:
         lines = [f'  File "{code.co_filename}", line {line}, in {code.co_name}\n' for code, line in places]
         record.stack = f"{TRACEBACK}\n{''.join(lines)}{record.exception_type}: {record.exception_message}\n"
     crash_on_record |= record.severity >= ERROR and error is getattr(sys, "last_value", None)
+
+
+def redact(record: Record) -> None:
+    if sys.meta_path is not None:  # else Python is shutting down, and can import no more
+        from sandtrace._distro.redacting import redact_by_settings
+
+        redact_by_settings(record)
 
 
 def structured(event: Mapping[str, Any], call: Record) -> Record:

@@ -4,6 +4,7 @@ import functools
 import logging
 import sys
 import threading
+from collections import UserList
 from collections.abc import Iterable, Iterator
 from time import time_ns
 from typing import Any
@@ -20,14 +21,14 @@ def install() -> None:
     when_imported("loguru._handler", _watch_loguru)
 
 
-class _Processors:
+class _Processors(UserList[Any]):
     """A logger's processors, with ours before the renderer: by then events are filtered and secrets removed."""
 
-    def __init__(self, own: Iterable[Any]) -> None:
-        self.own = own
+    def __init__(self, own: Any) -> None:
+        self.data = own
 
     def __iter__(self) -> Iterator[Any]:
-        own = list(self.own)
+        own = list(self.data)
         return iter([*own[:-1], _structlog_processor, *own[-1:]])
 
 
@@ -35,7 +36,7 @@ class _Processors:
 def _watch_structlog(module: Any) -> None:
     # A property, because a wrapper's frame would be taken for the caller, and the configured list is the program's.
     def keep(logger: object, processors: Iterable[Any]) -> None:
-        vars(logger)["_processors"] = processors.own if isinstance(processors, _Processors) else processors
+        vars(logger)["_processors"] = processors.data if isinstance(processors, _Processors) else processors
 
     module.BoundLoggerBase._processors = property(lambda logger: _Processors(vars(logger)["_processors"]), keep)
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
+import queue
 import threading
 import time
 from collections import deque
 from importlib.metadata import EntryPoint
-from queue import Empty, SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from opentelemetry import context
 
@@ -20,7 +20,7 @@ _ITEM_BYTES = 700  # about what an item costs in memory beside its text
 _RESERVE = 1.25  # urgent items are still taken when the queue is full of others
 
 _Item = TypeVar("_Item")
-Receipt = SimpleQueue[None]
+Receipt: TypeAlias = "queue.SimpleQueue[None]"
 
 
 def setting(name: str, default: int) -> int:
@@ -35,7 +35,7 @@ def succeeded(result: object) -> bool:
 def arrives(receipt: Receipt, deadline: float) -> bool:
     try:
         receipt.get(timeout=max(0, deadline - time.monotonic()))
-    except Empty:
+    except queue.Empty:
         return False
     return True
 
@@ -60,7 +60,8 @@ class Outbox(Generic[_Item]):
         self._lock = threading.RLock()  # never taken by the worker, for which a signal handler may be waiting
         self._urgent: deque[tuple[_Item, int]] = deque()
         self._routine: deque[tuple[_Item, int]] = deque()
-        self._calls: SimpleQueue[Receipt | None] = SimpleQueue()
+        # Looked up now: if gevent has replaced threads since the import, the original would block them all.
+        self._calls: queue.SimpleQueue[Receipt | None] = queue.SimpleQueue()
         threading.Thread(target=self._work, name=f"sandtrace {self.noun}", daemon=True).start()
 
     def _start_in_child(self) -> None:
@@ -81,7 +82,8 @@ class Outbox(Generic[_Item]):
             self._calls.put(None)
 
     def flush(self) -> Receipt:
-        self._calls.put(receipt := Receipt())
+        receipt: Receipt = type(self._calls)()  # type: ignore[assignment]
+        self._calls.put(receipt)
         return receipt
 
     def close(self) -> Receipt:
@@ -99,10 +101,10 @@ class Outbox(Generic[_Item]):
     def _round(self) -> None:
         while self._urgent or self._routine:
             items, size = list[_Item](), 0
-            for queue in (self._urgent, self._routine):
-                while queue and len(items) < self._batch and (not items or size + queue[0][1] <= MAX_BATCH_BYTES):
-                    size += queue[0][1]
-                    items.append(queue.popleft()[0])
+            for lane in (self._urgent, self._routine):
+                while lane and len(items) < self._batch and (not items or size + lane[0][1] <= MAX_BATCH_BYTES):
+                    size += lane[0][1]
+                    items.append(lane.popleft()[0])
             self._bytes_out += size
             self._deliver(items)
 
@@ -110,7 +112,7 @@ class Outbox(Generic[_Item]):
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         while True:
             receipt = None
-            with contextlib.suppress(Empty):
+            with contextlib.suppress(queue.Empty):
                 receipt = self._calls.get(timeout=self._delay)
             with contextlib.suppress(Exception):  # whatever it cost shows in the counts
                 self._round()
@@ -126,7 +128,7 @@ class Outbox(Generic[_Item]):
 
     def _attempt(self, items: list[_Item]) -> bool:
         """What the exporter logs or raises stays out of the program."""
-        hub.thread.complain = self._complain
+        token = hub.complain.set(self._complain)
         try:
             self._connect()
             return succeeded(self._send(items))
@@ -134,7 +136,7 @@ class Outbox(Generic[_Item]):
             self._complain(f"{type(error).__name__}: {error}")
             return False
         finally:
-            hub.thread.complain = None
+            hub.complain.reset(token)
 
     def _prepare(self) -> None:
         """Not left to the worker, whose imports could race with the program's own. Hold no lock meanwhile."""

@@ -2,18 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 from sandtrace import _semconv as sc
 from sandtrace._distro import hub
+from sandtrace._distro.redacting import Patterns, redact_record
 from sandtrace._logs.levels import ERROR, INFO
 from sandtrace._logs.lines import LineReader
 from sandtrace._logs.record import Record
 from sandtrace._logs.spool import LOSS_NOTICE
 from sandtrace._sandbox.output import CommandOutput
-from sandtrace._sandbox.redaction import redact
 
 _MILLISECOND, _SECOND = 10**6, 10**9
 _ZONE_STEP, _ZONE_SPAN = 15 * 60 * _SECOND, 26 * 3600 * _SECOND
@@ -23,8 +22,6 @@ _BLOCK = 1 << 18
 _WITHOUT_ZONE = re.compile(rb'"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?)"')
 _LEVEL_KEY = re.compile(rb'"(?:log\.)?(?:level|severity)')
 
-Patterns = Sequence[re.Pattern[str]]
-
 
 def read(printed: CommandOutput, patterns: Patterns = ()) -> Iterator[Record]:
     trace_id, span_id = hub.span_ids(printed.context)
@@ -33,8 +30,7 @@ def read(printed: CommandOutput, patterns: Patterns = ()) -> Iterator[Record]:
         record.time = record.time or printed.ended_ns
         if record.trace_id is None:
             record.trace_id, record.span_id = trace_id, span_id
-        for part in ("message", "exception_message", "stack", "fields"):
-            setattr(record, part, _redacted(getattr(record, part), patterns))
+        redact_record(record, patterns)
         yield record
 
 
@@ -94,15 +90,3 @@ def _place(record: Record, printed: CommandOutput, without_zone: bool) -> bool:
             record.time, early = shifted, 0
     record.time = min(max(record.time, printed.started_ns), printed.ended_ns)
     return early <= 0
-
-
-def _redacted(value: Any, patterns: Patterns, name: str = "") -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(item, patterns, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item, patterns, name) for item in value]
-    if not isinstance(value, str):
-        return value
-    text = redact(value, patterns)
-    # Some values are secrets only by their field's name.
-    return "[REDACTED]" if name and text == value and redact(pair := f"{name}={value}") != pair else text

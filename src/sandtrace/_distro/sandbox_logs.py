@@ -3,7 +3,7 @@
 import os
 
 from sandtrace import _semconv as sc
-from sandtrace._sandbox import output
+from sandtrace._sandbox import output, wiring
 
 _spooled = False
 
@@ -17,7 +17,7 @@ def listen(*, spooled: bool = False) -> None:
 
 
 def _publish(printed: output.CommandOutput) -> None:
-    from sandtrace._sandbox import settings, wiring
+    from sandtrace._sandbox import settings
 
     chosen = settings.load()
     if not (os.environ.get(sc.ENV_SPOOL) or chosen.sandbox_logs):

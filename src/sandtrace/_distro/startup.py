@@ -31,4 +31,4 @@ def join_run() -> bool:
 def _instrument() -> None:
     from sandtrace._distro.instrumentor import SandboxInstrumentor
 
-    SandboxInstrumentor().instrument()  # type: ignore[no-untyped-call]
+    SandboxInstrumentor().instrument()

@@ -16,6 +16,7 @@ from sandtrace._logs.record import Record
 from sandtrace._logs.spool import text_of
 
 _SEVERITIES = (TRACE, DEBUG, INFO, WARN, ERROR, FATAL)
+_SANDBOX_LIBRARIES = ("augments.", "openai.agents", "deepagents.", "inspect_ai.")  # their loggers
 _NOT_EXTRAS = frozenset(vars(logging.LogRecord("", 0, "", 0, "", (), None))) | {
     *("message", "asctime", "_logger", "_name"),  # added by formatters and by structlog
     *("otelSpanID", "otelTraceID", "otelTraceSampled", "otelServiceName"),
@@ -37,11 +38,11 @@ def install() -> None:
 
 
 def _handle(self: logging.Logger, record: logging.LogRecord) -> None:
-    thread = hub.thread
-    if thread.complain:
+    if complain := hub.complain.get():
         if record.levelno >= logging.WARNING:
-            thread.complain(_message(record))
+            complain(_message(record))
         return
+    thread, formatted = hub.thread, "message" in record.__dict__
     if self.disabled or not (kept := self.filter(record)):
         return
     record = kept if isinstance(kept, logging.LogRecord) else record
@@ -52,12 +53,12 @@ def _handle(self: logging.Logger, record: logging.LogRecord) -> None:
         thread.handling = outer
         # Only now, because handlers' filters add request ids and remove secrets.
         if hub.sinks and record is not outer:
-            _publish(record, time)
+            _publish(record, time, formatted)
 
 
 @hub.guarded
-def _publish(log: logging.LogRecord, time: int) -> None:
-    if _is_telemetry(log) or _is_on_record(log):
+def _publish(log: logging.LogRecord, time: int, formatted: bool) -> None:
+    if _is_telemetry(log) or _is_on_record(log, formatted):
         return
     line = log.lineno if type(log.lineno) is int else None
     record = Record(time, severity(log.levelno), _message(log), "python", log.pathname, line)
@@ -70,6 +71,8 @@ def _publish(log: logging.LogRecord, time: int) -> None:
     if isinstance(log.exc_info, tuple):
         hub.add_exception(record, log.exc_info[1])
     record.stack = record.stack or log.exc_text or log.stack_info
+    if str(log.name).startswith(_SANDBOX_LIBRARIES):  # they log commands, also in fields that no console shows
+        hub.redact(record)
     hub.publish_own(record)
 
 
@@ -81,13 +84,13 @@ def _is_telemetry(log: logging.LogRecord) -> bool:
     return package == "sandtrace" or sc.AUDIT_TYPE in vars(log)
 
 
-def _is_on_record(log: logging.LogRecord) -> bool:
+def _is_on_record(log: logging.LogRecord, formatted: bool) -> bool:
     """Whether this event comes second-hand: from another library, an exception hook or a queue's listener."""
     if hub.thread.relayed_from == (log.pathname, log.lineno):
         return True
     if (uncaught := hub.thread.uncaught) is not None:
         return log.name == "asyncio" or (isinstance(log.exc_info, tuple) and log.exc_info[1] is uncaught)
-    if "message" not in vars(log):  # a queue's handler formats what it passes on
+    if not formatted:  # a queue's handler formats what it passes on, and a log call does not
         return False
     if log.process == os.getpid():
         return log.thread not in (None, threading.get_ident())

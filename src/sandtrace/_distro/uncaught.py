@@ -2,12 +2,14 @@
 
 import atexit
 import functools
+import os
 import sys
 import threading
 from collections.abc import Callable
 from time import time_ns
 from typing import Any
 
+from sandtrace import _semconv as sc
 from sandtrace._distro import hub
 from sandtrace._distro.imports import when_imported
 from sandtrace._logs import stacks
@@ -18,7 +20,8 @@ from sandtrace._logs.record import Record
 def install() -> None:
     _watch_main_thread()
     _watch_threads()
-    when_imported("asyncio.base_events", _watch_tasks)
+    when_imported("asyncio.base_events", hub.guarded(lambda module: _watch_tasks(module.BaseEventLoop)))
+    when_imported("uvloop", hub.guarded(lambda module: _watch_tasks(module.Loop)))
     when_imported("multiprocessing.process", _watch_workers)
 
 
@@ -30,13 +33,17 @@ def _publish(error: BaseException | None) -> None:
     hub.add_exception(record, error)
     record.message = ": ".join(filter(None, (record.exception_type, record.exception_message)))
     record.file, record.line = stacks.innermost_own(stacks.frames(record.stack or ""))
+    # It may quote a command. But `run` keeps the printed traceback too, and would count a redacted twin again.
+    if sc.ENV_SPOOL not in os.environ:
+        hub.redact(record)
     hub.publish_own(record)
 
 
 def _report(error: BaseException | None, hook: Callable[..., object], *args: object) -> None:
     """The error goes on record first, since a hook may end the process. If the hook logs it, that is no second one."""
-    _publish(error)
-    outer, hub.thread.uncaught = hub.thread.uncaught, error
+    if error is not (outer := hub.thread.uncaught):  # one hook may call another
+        _publish(error)
+    hub.thread.uncaught = error
     try:
         hook(*args)
     finally:
@@ -47,15 +54,19 @@ def _watch_main_thread() -> None:
     previous = sys.excepthook
 
     def excepthook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        _report(error, previous, kind, error, traceback)
+        is_known = hub.crash_on_record and error is getattr(sys, "last_value", None)  # a later hook has logged it
+        _report(None if is_known else error, previous, kind, error, traceback)
 
     def at_exit() -> None:
-        """The program may have replaced the hook. pytest sets `last_value` too, but from deeper in the stack."""
+        """The program may have replaced the hook. pytest and `code` set `last_value` too, deeper in the stack."""
         error, traceback = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
-        outermost = traceback and traceback.tb_frame.f_globals.get("__name__") in ("__main__", "runpy")
+        frame = traceback and traceback.tb_frame
+        outermost = frame and not frame.f_back and frame.f_globals.get("__name__") in ("__main__", "runpy")
         if outermost and not hub.crash_on_record:
             _publish(error)
 
+    if previous is sys.__excepthook__:  # `code` and others compare the two, to tell whether the program has a hook
+        vars(sys)["__excepthook__"] = excepthook
     sys.excepthook = excepthook
     atexit.register(at_exit)
 
@@ -72,16 +83,15 @@ def _watch_threads() -> None:
     vars(threading)["_make_invoke_excepthook"] = make_watched_hook
 
 
-@hub.guarded
-def _watch_tasks(module: Any) -> None:
-    call = module.BaseEventLoop.call_exception_handler
+def _watch_tasks(loop_class: Any) -> None:
+    call = loop_class.call_exception_handler
 
     @functools.wraps(call)
     def watched(loop: Any, context: dict[str, Any]) -> None:
         # asyncio would log it, but not with a handler of the program's own, nor once `dictConfig` disables its logger.
         _report(context.get("exception"), call, loop, context)
 
-    module.BaseEventLoop.call_exception_handler = watched
+    loop_class.call_exception_handler = watched
 
 
 @hub.guarded

@@ -6,9 +6,11 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sandtrace._config import ConfigError, find_root, settings_in
+from sandtrace._sandbox import wiring
 from sandtrace._sandbox.guard import log
 
 _SWITCHES = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
@@ -111,7 +113,9 @@ def _load(folder: str | None, *variables: str | None) -> Settings:
     table: dict[str, Any] = {}
     withhold = False
     try:
-        table = dict(settings_in(find_root())) if folder else {}
+        # An agent that moves into a workspace keeps its own project's settings.
+        tables = (settings_in(find_root(Path(start))) for start in (wiring.first_folder, folder) if start)
+        table = dict(next(filter(None, tables), {}))
     except (ConfigError, OSError, TypeError, ValueError) as error:
         withhold = True
         _warn(f"ignoring the settings, and recording no command text: {error}")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 Outcome = Literal["ok", "nonzero", "signal", "timeout", "cancelled", "denied", "failed"]
 
+MAX_EXECUTIONS = 10_000
 _SUMS = (
     "exec_count",
     "total_duration_ms",
@@ -103,6 +104,8 @@ def add_execution(own: SandboxUsage, scopes: tuple[SandboxUsage, ...], run: Sand
             total.cpu_ms = _plus(total.cpu_ms, run.cpu_ms)
             total.bytes_read = _plus(total.bytes_read, run.bytes_read)
             total.bytes_written = _plus(total.bytes_written, run.bytes_written)
+        if len(own.executions) > MAX_EXECUTIONS:  # a sandbox may live as long as its server
+            del own.executions[0]
 
 
 def add_bill(own: SandboxUsage, scopes: tuple[SandboxUsage, ...], usd: float) -> None:

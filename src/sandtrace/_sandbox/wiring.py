@@ -1,5 +1,6 @@
 """What `instrument()` was given. Light to import: every instrumented program loads it, most without a sandbox."""
 
+import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -18,3 +19,7 @@ class Wiring(NamedTuple):
 
 
 current = Wiring()
+try:
+    first_folder: str | None = os.getcwd()
+except OSError:  # it was deleted
+    first_folder = None
