@@ -4,6 +4,7 @@
 from tests.hosts.drivers.augments_adk import ScriptedModel, coder, local_client, run  # isort: skip
 
 import asyncio
+import copy
 import dataclasses
 import gc
 import inspect
@@ -11,13 +12,22 @@ import json
 import logging
 import subprocess
 import sys
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+import uvloop
 from augments.adk.agents.agent import Agent
-from augments.adk.exceptions.exceptions import SandboxCommandRejected, SandboxNetworkPolicyViolation
+from augments.adk.exceptions.exceptions import (
+    MaxTurnsExceeded,
+    SandboxCommandRejected,
+    SandboxNetworkPolicyViolation,
+    ToolGuardrailTripwireTriggered,
+)
 from augments.adk.handoffs import Handoff, HandoffConfig
 from augments.adk.hooks.hooks import RunHooks
+from augments.adk.run.config import RunConfig
+from augments.adk.run.runner import Runner
 from augments.adk.sandbox.clients.docker.docker_session import DockerSandboxSession
 from augments.adk.sandbox.clients.local import LocalSandboxClientOptions, LocalSubprocessSandboxClient
 from augments.adk.sandbox.clients.local.subprocess_client import LocalSandboxSession
@@ -28,6 +38,7 @@ from augments.adk.sandbox.runner_integration import sandbox_run_context
 from augments.adk.sandbox.snapshot.local_store import LocalSnapshotStore
 from augments.adk.sandbox.tools.run_command_tool import make_run_command_tool
 from augments.adk.tools.tool_context import ToolContext
+from augments.adk.tools.tool_guardrails import ToolGuardrailFunctionOutput, ToolGuardrails, ToolInputGuardrail
 from augments.adk.tracing.multi_tracer import MultiTracer
 from augments.adk.tracing.otel import OTelTracer
 from augments.adk.tracing.tracer import NoOpTracer, set_tracer
@@ -256,6 +267,104 @@ async def test_a_streamed_run(recording):
         await asyncio.sleep(0.01)
     assert recording.outcomes == ["ok", "nonzero"]
     assert recording.audit_types == ["start", "exec", "exec", "stop"]
+
+
+async def read_to_the_end(streamed):
+    async for _ in streamed.stream_events():
+        pass
+
+
+async def test_a_streamed_run_that_fails_ends_its_session_with_the_error(recording):
+    streamed = await run(coder(["shred x"]), stream=True, command_policy=POLICY, fail_on_tool_error=True)
+    with pytest.raises(SandboxCommandRejected):
+        await read_to_the_end(streamed)
+    assert recording.audit_types == ["start", "violation", "error"]
+    assert recording.sessions[0].attributes["error.type"] == "SandboxCommandRejected"
+
+
+@pytest.mark.parametrize("slow", [None, "aclose", "fetch_billing"])
+async def test_a_reader_that_cancels_the_teardown_of_a_good_run_causes_no_error(recording, monkeypatch, slow):
+    class Hooks:
+        async def on_sandbox_stop(self, context, agent, session, usage):
+            await asyncio.sleep(0.01)
+            counts.append(usage.exec_count)
+
+    counts = []
+    SandboxInstrumentor().instrument(hooks=[Hooks()])
+    if slow:
+        owner = LocalSandboxSession if slow == "aclose" else PaidClient
+        monkeypatch.setattr(owner, slow, lambda *_: asyncio.Event().wait())
+    client = local_client(PaidClient)
+    await read_to_the_end(await run(coder(["true"]), stream=True, client=client, capture_live_cost=True))
+    assert (recording.audit_types, counts) == (["start", "exec", "stop"], [1])
+
+
+async def test_a_failed_stream_inside_a_run_is_not_that_runs_failure(recording):
+    async def fail_inside(session):
+        agent = Agent(name="inner", system_prompt="Work.", llm=ScriptedModel(["x"] * 3))
+        with pytest.raises(MaxTurnsExceeded):
+            await read_to_the_end(await Runner.arun(agent, "go", max_turns=1, stream=True))
+
+    await run(coder([]), hooks=on_start(fail_inside))
+    assert recording.audit_types == ["start", "stop"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_command_that_a_permission_check_refuses_is_denied(recording, stream):
+    config = RunConfig(sandbox=SandboxRunConfig(client=local_client()), can_use_tool=lambda *_: False)
+    result = await Runner.arun(coder(["rm x", ("other", {"command": "y"})]), "go", run_config=config, stream=stream)
+    if stream:
+        await read_to_the_end(result)
+    assert recording.audit_types == ["start", "violation", "stop"]
+    facts = recording.commands[0].attributes
+    assert (facts["sandbox.command"], facts["gen_ai.tool.call.id"]) == ("rm x", "call_0")
+
+
+def agent_with_tool(session, calls, **options):
+    tool = dataclasses.replace(make_run_command_tool(session=session), **options)
+    return Agent(name="coder", system_prompt="Work.", llm=ScriptedModel(calls), tools=[tool])
+
+
+@pytest.mark.parametrize("verdict", ["reject_content", "raise_exception"])
+async def test_a_command_that_a_tool_guardrail_refuses_is_denied(recording, verdict):
+    guardrails = ToolGuardrails(
+        input=[ToolInputGuardrail(lambda _: getattr(ToolGuardrailFunctionOutput, verdict)("no"))]
+    )
+    async with await local_client().create() as session:
+        with suppress(ToolGuardrailTripwireTriggered):
+            await Runner.arun(agent_with_tool(session, ["rm x"], guardrails=guardrails), "go")
+    assert recording.outcomes == ["denied"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("decision", "outcome"), [("approve", "ok"), ("reject", "denied")])
+async def test_a_command_that_needs_approval_is_on_record_once_it_is_decided(recording, decision, outcome, stream):
+    async with await local_client().create() as session:
+        agent = agent_with_tool(session, ["true"], requires_approval=True)
+        paused = await Runner.arun(agent, "go")
+        assert recording.outcomes == []
+        getattr(paused.state, decision)(paused.deferred_requests.approvals[0])
+        result = await Runner.arun(agent, paused.state, stream=stream)
+        if stream:
+            await read_to_the_end(result)
+    assert recording.outcomes == [outcome]
+
+
+async def test_a_shell_that_is_given_as_a_list_is_part_of_the_command(recording):
+    async with await local_client().create() as session:
+        await session.run("true", shell=["sh", "-c"])
+        await session.run("true", shell=["nice", "sh", "-c"])
+    assert [span.attributes["sandbox.command"] for span in recording.commands] == ["true", "nice sh -c true"]
+
+
+def test_on_uvloop_a_command_gets_its_trace_context(recording):
+    uvloop.run(run(coder(["echo $TRACEPARENT"])))
+    assert recording.hooks.calls[2][-1].stdout == f"{traceparent(recording.commands[0])}\n"
+
+
+def test_the_tool_can_be_copied(recording):
+    tool = make_run_command_tool(session=None)
+    assert copy.deepcopy(tool).on_invoke is tool.on_invoke
 
 
 async def test_a_stream_that_is_left_early_logs_nothing(recording, caplog):

@@ -21,6 +21,8 @@ HOSTS = (
         ">=0.4,<0.5",
         "augments_adk",
         (
+            "augments.adk.run.resumption",
+            "augments.adk.run.stream",
             "augments.adk.run.tools_executor",
             "augments.adk.sandbox.clients.session",
             "augments.adk.sandbox.observability.observability",

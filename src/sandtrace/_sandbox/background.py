@@ -65,13 +65,19 @@ class Pending:
 NOTHING = Pending()
 
 
-async def before_teardown(step: Pending) -> None:
-    """A cancellation that arrives during the step waits for the host's next `await`, so its teardown still begins."""
+async def before_teardown(step: Pending, *, shielded: bool = False) -> None:
+    """A cancellation that arrives during the step waits for the host's next `await`, so its teardown still begins.
+
+    It cuts the step short, unless that is `shielded`.
+    """
+    running = asyncio.ensure_future(step) if shielded and step is not NOTHING else None
     try:
-        await step
+        await (asyncio.shield(running) if running else step)
     except asyncio.CancelledError:
         if (task := asyncio.current_task()) is None:
             raise
+        if running:
+            await running
         task.uncancel()
         task.cancel()
 
