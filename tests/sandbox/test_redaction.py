@@ -71,6 +71,10 @@ python -c 'os.environ["API_TOKEN"] = "§"'
 echo 'Server=db;Pwd=§;Database=shop' > conn
   password: §
 aws_secret_access_key = §
+twine upload -u __token__ -p § dist/a.whl
+echo 'root:§' | sudo chpasswd
+vault login §
+python -c 'HTTPBasicAuth("bob", "§")'
 curl -u bob:§ https://api.test
 curl -sSu 'bob:§' https://api.test
 curl -ubob:§ https://api.test
@@ -299,3 +303,7 @@ def test_a_huge_command_of_any_shape_is_handled(unit):
 def test_a_secret_at_the_end_of_ten_megabytes_is_found():
     filler = "echo an ordinary line\n" * 480_000
     assert redact(f"{filler}API_KEY={SECRET}") == f"{filler}API_KEY={MARKER}"
+
+
+def test_the_password_of_a_pair_in_code_goes():
+    assert SECRET not in redact(f"requests.get(url, auth=('bob', '{SECRET}'))")

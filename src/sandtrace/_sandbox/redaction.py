@@ -60,6 +60,9 @@ _SHAPES = (
         r"""\becho (?:-n )?(?:'([^']{1,256}+)'|"([^"]{1,256}+)"|([^\s|]{1,256}+)) ?\| ?"""
         r"[^|;&\n]{0,200}?(?:--password-stdin|--with-token|sudo -S)",
     ),
+    ("chpasswd", r"""\becho ['"]?[\w.-]{1,64}+:([^\s|'"]{1,256}+)['"]? ?\| ?(?:sudo )?chpasswd"""),
+    ("auth", r"""[aA]uth(?: ?= ?)?\(\\?['"][^'"]{0,128}+['"], ?\\?['"]([^'"\\]{1,256}+)"""),
+    ("login", r"\bvault login (?!-)([\w.-]++)(?!=)"),
     ("identified", r"(?i)\bidentified (?:with \w++ )?by \\?['\"]([^'\"]++)"),
     ("password", r"(?i)\b(?:with|encrypted|login|(?:user|role) \w++) password '([^']++)"),
     ("password", r"\blogin \S{1,256}+\s++password ([^\s'\"]++)"),
@@ -86,7 +89,7 @@ _OPTIONS = (
     ("curl", rf"(?P<pair>-[sSfLkviI]{{0,6}}[uU]|--(?:proxy-)?user(?![\w-]))(?:=|{_GAP})?|-b{_GAP}(?=\S{{1,64}}=)"),
     ("mysql|mariadb", r"-p(?!\d++:\d)"),
     ("sshpass", rf"(?<=sshpass.)-p{_GAP}?|(?<=sshpass', ')-p{_GAP}?"),
-    ("login|mongosh|mongodump|mongorestore", rf"-p(?:=|{_GAP})(?!\d{{1,5}}\b)"),
+    ("login|twine|mongosh|mongodump|mongorestore", rf"-p(?:=|{_GAP})(?!\d{{1,5}}\b)"),
     ("redis-cli", rf"-a{_GAP}"),
     ("sqlcmd|zip|unzip", rf"-P{_GAP}"),
     ("ldapsearch|ldapadd|ldapmodify", rf"-w{_GAP}"),
