@@ -19,10 +19,12 @@ from sandtrace._loop import evidence, handover, trail
 from sandtrace._loop.around import DEFAULT_LIMIT, MAX_COMMANDS, Around, Event, nearest
 from sandtrace._loop.grouping import Error
 from sandtrace._loop.lint import Lint, findings
+from sandtrace._loop.outside import mentions
 from sandtrace._loop.paths import Paths
 from sandtrace._loop.surroundings import thread_of
 from sandtrace._loop.text import counted
 from sandtrace._loop.verdict import Reason, Terms, Verdict, judge
+from sandtrace._stores.live import Live, left_unjudged
 from sandtrace._stores.local import LocalStore
 from sandtrace._stores.protocol import Store, StoreError
 from sandtrace._worktree.project import Project, StrPath
@@ -132,6 +134,7 @@ class Reading:
             if exec_id is None:
                 found = self._evidence
                 terms = replace(terms, stale=self._is_stale(found), lint_findings=self._enforced_lint(found))
+                terms = replace(terms, outside_errors=self._logged_since())
             else:
                 found, failure = self._of_command(exec_id)
                 terms = replace(terms, expect_services=expect_services, command_failure=failure)
@@ -139,9 +142,7 @@ class Reading:
             found = evidence.Evidence(Census())
             terms = replace(terms, unreachable="; ".join([*missing, str(error)]))
         verdict = judge(found, self.project.policy, terms)
-        for key in self.project.pending_settings:
-            message = f"the setting {key} differs from {self.project.policy.source}, whose value counts until reviewed"
-            verdict.notes.append(Reason(code="pending_setting", message=message))
+        verdict.notes += (Reason(code=code, message=message) for code, message in self.project.notes)
         if verdict.verdict == "handover":
             self._hand_over(verdict, found)
         return verdict
@@ -180,20 +181,28 @@ class Reading:
 
     def _live_faults(self) -> list[str]:
         """What is wrong with the store that is up, if its records are the ones asked for."""
-        if not isinstance(self.store, LocalStore) or self.store.has_scenario(self.selection.run_id):
+        if not isinstance(self.store, LocalStore) or (live := Live.find(self.store)) is None:
             return []
-        from sandtrace._stores.live import Live
-
-        if (live := Live.find(self.store)) is None:
+        if self.store.has_scenario(self.selection.run_id) and not self._asks_of_now:
             return []
         unread = None if live.catch_up() else "the app's output is unread: the daemon is gone; run `sandtrace up`"
         return [fault for fault in (unread, live.app_death()) if fault]
 
+    @property
+    def _asks_of_now(self) -> bool:
+        """A bare `check` after a run asks whether all is still well."""
+        return self._wants_last and os.environ.get(sc.ENV_RUN_ID) != self.selection.run_id
+
+    def _logged_since(self) -> list[str]:
+        if not (self._asks_of_now and isinstance(self.store, LocalStore) and self._evidence.scenarios):
+            return []
+        live = Live.find(self.store)
+        errors = left_unjudged(self.store) + (live.unjudged() if live else [])
+        return mentions(errors, self.paths, self.project.policy)
+
     def _is_stale(self, found: evidence.Evidence) -> bool:
-        if not self._wants_last or os.environ.get(sc.ENV_RUN_ID) == self.selection.run_id:
-            return False
         ends = (scenario.end for scenario in found.scenarios)
-        return any(end and end.tree != self.project.fingerprint(end.outputs) for end in ends)
+        return self._asks_of_now and any(end and end.tree != self.project.fingerprint(end.outputs) for end in ends)
 
     def _enforced_lint(self, found: evidence.Evidence) -> int:
         enforced = any(scenario.begin and scenario.begin.lint for scenario in found.scenarios)
@@ -241,10 +250,13 @@ class Reading:
                 if len(events) == limit:
                     break
             answer = self._around(error.id, events, omitted)
+            field = self.project.settings.fields.get("request_id", sc.REQUEST_ID)
+            advice = f"add the field {field} to the log call at {error.caller or 'its source'}"
+            is_framework_s = first.file and self.paths.relative(first.file) != error.file
+            if is_framework_s or first.message.startswith(f"{first.exception_type}:"):
+                advice = f"catch the exception, and log it with the field {field}"
             answer.notes.append(
-                "this error has no request id or trace id, so these are its neighbours in time; add the field"
-                f" {self.project.settings.fields.get('request_id', sc.REQUEST_ID)} to the log call at"
-                f" {error.caller or 'its source'}"
+                f"this error has no request id or trace id, so these are its neighbours in time; {advice}"
             )
         return answer
 

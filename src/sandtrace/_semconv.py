@@ -88,6 +88,9 @@ EVENT_LOSS = "sandtrace.loss"
 EVENT_SET_ASIDE = "sandtrace.set_aside"
 SET_ASIDE_COUNT = "sandtrace.set_aside.count"
 
+# A Python that uses `logging` could not import sandtrace. The body is its path.
+EVENT_UNINSTRUMENTED = "sandtrace.uninstrumented"
+
 # What `sandtrace run` knows of its scenario, as JSON text.
 EVENT_RUN_BEGIN = "sandtrace.run.begin"
 EVENT_RUN_END = "sandtrace.run.end"

@@ -100,9 +100,27 @@ def test_a_record_with_an_exception_needs_that_exception_named(project):
         assert outcome(check(project, logged=logged))[1] == [status]
 
 
-def test_one_occurrence_without_an_excuse_fails_its_error(project):
+@pytest.mark.parametrize("other", [DECLINED.replace("7", "8"), "ERROR:shop:charge failed for order 8\n"])
+def test_an_excused_occurrence_never_hides_a_similar_one(project, other):
     project.write(ALLOW, ENTRY.replace("*", "7"))
-    assert outcome(check(project, logged=DECLINED + DECLINED.replace("7", "8"))) == (1, ["new"])
+    done = project.sandtrace("check", "-", input=DECLINED + other)
+    assert (done.returncode, done.stdout.partition(": ")[2]) == (1, "charge failed for order 8 (1)\n")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "%(levelname)s: %(name)s: %(message)s",
+        "%(asctime)s - %(name)s - %(levelname)s - %(message)s",
+        "%(asctime)s [%(levelname)s] %(funcName)s %(message)s (%(filename)s:%(lineno)d)",
+    ],
+)
+def test_an_excused_record_s_printed_copy_is_excused_too(project, layout):
+    project.write(ALLOW, ENTRY + 'caller = "app.py"\nmax_count = 1')
+    project.write(
+        "app.py", f"from logging import *\nbasicConfig(format={layout!r})\nerror('charge failed for order 7')"
+    )
+    assert outcome(project.json("run", "--", "python", "app.py")) == (0, ["allowed"])
 
 
 def test_expired_and_unused_entries_are_reported(project):
@@ -142,3 +160,26 @@ def test_a_file_saved_with_a_byte_order_mark_and_crlf_counts(project):
     project.write(ALLOW, ENTRY.replace("\n", "\r\n").encode("utf-8-sig"))
     project.commit()
     assert outcome(check(project)) == (0, ["allowed"])
+
+
+def test_an_entry_that_lacks_only_the_exception_says_so(project):
+    project.write(ALLOW, ENTRY)
+    logged = log_line("error", "charge failed for order 7", **{"exception.type": "CardDeclined"})
+    assert "needs exception = 'CardDeclined'" in check(project, logged=logged)["notes"][-1]["message"]
+
+
+def test_without_a_default_branch_the_verdict_says_so(project):
+    project.write(ALLOW, ENTRY)
+    project.commit()
+    project.git("remote", "add", "origin", "../never-fetched")
+    assert check(project)["policy"]["source"] == "main"
+    project.git("update-ref", "refs/remotes/origin/agent", "HEAD")
+    verdict = check(project)
+    assert (outcome(verdict), "no_policy_ref" in codes(verdict, "notes")) == ((1, ["pending"]), True)
+
+
+def test_settings_below_the_root_are_refused_rather_than_ignored(project):
+    project.commit()
+    project.write("service/sandtrace.toml", 'log_files = ["*.log"]')
+    done = Project(project.path / "service").sandtrace("run", "--", "true")
+    assert (done.returncode, "move it to the worktree's root" in done.stderr) == (2, True)

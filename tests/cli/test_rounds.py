@@ -61,6 +61,7 @@ LIBRARY = "/venv/lib/python3.13/site-packages/web/app.py"
     [
         ({"caller": "shop/pay.py:9"}, 1, "shop/pay.py:9"),
         ({"caller": "/app/shop/pay.py:9"}, 1, "shop/pay.py:9"),
+        ({"caller": "example.com/m/shop/pay.py:9"}, 1, "shop/pay.py:9"),
         ({"caller": "pay.py:9"}, 1, "pay.py:9"),
         ({}, 1, None),
         ({"caller": "billing/tax.py:9"}, 4, "billing/tax.py:9"),
@@ -82,3 +83,13 @@ def test_an_error_from_code_that_the_agent_may_not_change_is_handed_over(project
 def test_the_agent_goes_on_while_an_error_of_its_own_is_left(project):
     logged = log_line("error", "theirs", caller=f"{LIBRARY}:9") + broken()
     assert codes(project.json("run", "--", "cat", input=logged)) == ["errors_found"]
+
+
+def test_saving_the_output_or_a_server_s_data_begins_no_round(project):
+    project.write("line", broken())
+    project.commit()
+    for number in range(3):
+        project.write("data.db", f"written by a server between runs {number}")
+        project.call("sh", "-c", "sandtrace run -- sh -c 'sleep 0.1; cat line; date >>data.db' 2>&1 | tee out.txt")
+    verdict = project.json("check")
+    assert (codes(verdict), verdict["errors"][0]["rounds"]) == (["errors_found"], 1)

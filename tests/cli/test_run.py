@@ -258,3 +258,63 @@ def test_a_run_id_can_be_chosen_but_not_reused(project):
     chosen = {"SANDTRACE_RUN_ID": "build 7/'ü'"}
     assert project.json("run", "--", "cat", input=log_line(), env=chosen)["run_id"] == "build 7/'ü'"
     assert project.sandtrace("run", "--", "true", env=chosen).returncode == 2
+
+
+def test_a_detached_worker_gets_time_to_log(project):
+    worker = ["python", "-c", "import logging, time; time.sleep(1); logging.error('late')"]
+    detach = f"from subprocess import *; Popen({worker}, start_new_session=True, stdout=DEVNULL, stderr=DEVNULL)"
+    verdict = project.json("run", "--settle", "60", "--", "python", "-c", detach)
+    assert ([error["message"] for error in verdict["errors"]], verdict["complete"]) == (["late"], True)
+
+
+def test_a_child_that_was_killed_is_not_left_running(project):
+    verdict = project.json("run", "--settle", "60", "--", "sh", "-c", "cat; sleep 600 & kill $!", input=log_line())
+    assert (verdict["complete"], verdict["notes"]) == (True, [])
+
+
+def test_a_child_that_is_left_running_can_go_on_printing(project):
+    script = "(until test -e go; do sleep 0.05; done; echo tick; touch survived) &"
+    project.sandtrace("run", "--settle", "0", "--", "sh", "-c", script)
+    project.write("go", "")
+    wait_for((project.path / "survived").exists)
+
+
+def test_ctrl_c_in_python_is_no_error(project):
+    project.write("app.py", APP + "    import time; open('ready', 'w').close(); time.sleep(600)\n")
+    with project.start("run", "--", "python", "app.py") as process:
+        wait_for((project.path / "ready").exists)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate()[0], process.returncode) == ("", 5)
+
+
+@pytest.mark.parametrize("redirection", [">&-", ">/dev/full", "<&- >&- 2>&-"])
+def test_the_exit_code_tells_even_if_nothing_can_be_printed(project, redirection):
+    project.write("line", log_line("error", caller="vendor/x.go:1"))
+    done = project.call("sh", "-c", f"sandtrace run -- cat line {redirection}")
+    assert (done.returncode, "Traceback" in done.stderr) == (4, False)
+
+
+def test_an_error_written_to_two_files_counts_once(project):
+    logged = log_line("error", "broke", time="2030-01-31T12:00:00.123Z") * 2
+    verdict = project.json("run", "-q", "--log-file", "*.log", "--", "sh", "-c", "tee a.log >b.log", input=logged)
+    assert error_lines(verdict) == error_lines(project.json("check", "a.log", "b.log")) == ["?: broke (2)"]
+
+
+def test_each_edit_inside_a_submodule_is_a_change(project):
+    inner = Project(project.path / "inner")
+    inner.write("x.py", "1")
+    inner.commit()
+    project.commit()
+    inner.write("x.py", "2")
+    project.sandtrace("run", "--", "cat", input=log_line())
+    inner.write("x.py", "3")
+    assert codes(project.json("check")) == ["stale_run"]
+
+
+def test_a_python_that_cannot_import_sandtrace_is_mentioned_and_its_printed_errors_count(project):
+    project.write("app.py", "import logging\nlogging.basicConfig(format='%(asctime)s [%(levelname)s] %(message)s')")
+    project.call("python", "-m", "venv", "--without-pip", "bare")
+    verdict = project.json("run", "--", "bare/bin/python", "-c", "import app, logging; logging.error('broke')")
+    assert (error_lines(verdict), codes(verdict, "notes")) == (["?: broke (1)"], ["uninstrumented_python"])
+    assert "bare/bin/python" in verdict["notes"][0]["message"]
+    assert project.json("run", "--", "bare/bin/python", "-c", "print(input())", input=log_line())["notes"] == []

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import socket
 
 import pytest
 
@@ -30,6 +31,11 @@ def served(project):
 
 def ask(project, logged):
     return project.json("run", "--", *ASK, input=logged)
+
+
+def listens(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0
 
 
 def state(project):
@@ -83,8 +89,7 @@ def test_down_stops_both_and_delete_removes_the_store(served):
     ask(served, log_line())
     assert served.sandtrace("down").returncode == 0
     wait_for(lambda: served.call("ps", "-o", "stat=", "-p", pid).stdout.strip()[:1] in ("", "Z"))
-    refused = served.call("python", "-c", f"import socket; socket.create_connection(('127.0.0.1', {port}))")
-    assert "ConnectionRefusedError" in refused.stderr
+    assert not listens(("127.0.0.1", port))
     assert served.json("check")["verdict"] == "clean"
     assert served.sandtrace("down", "--delete").returncode == 0
     assert not (served.path / ".sandtrace").exists()
@@ -101,3 +106,43 @@ def test_old_runs_are_pruned(project):
     ids = [project.json("run", "--", "cat", input=log_line())["run_id"] for _ in range(3)]
     assert [project.json("check", "--run", id)["exit_code"] for id in ids] == [3, 0, 0]
     assert "pruned" in project.json("check", "--since", "1h")["reasons"][0]["message"]
+
+
+def test_an_error_after_the_last_run_is_mentioned_by_check_and_outlasts_down(served):
+    ask(served, log_line())
+    served.call(*ASK, input=log_line("error", "at night"))
+    assert codes(served.json("check"), "notes") == ["outside_error"]
+    served.sandtrace("down")
+    for notes in (["outside_error"], []):
+        assert codes(served.json("run", "--", "cat", input=log_line()), "notes") == notes
+
+
+def test_a_bare_check_is_not_clean_once_the_app_has_died(served):
+    ask(served, log_line())
+    os.kill(int((served.path / "pid").read_text()), signal.SIGKILL)
+    wait_for(lambda: served.json("check")["exit_code"] == 3)
+
+
+def test_changed_field_names_reach_the_daemon(served):
+    served.write("sandtrace.toml", 'settle = 0.1\nfields = {level = "sev", message = "text"}')
+    assert error_lines(ask(served, '{"sev": "error", "text": "broke"}\n')) == ["?: broke (1)"]
+
+
+def test_an_app_that_is_older_than_the_last_change_is_mentioned(served):
+    served.commit()
+    assert ask(served, log_line())["notes"] == []
+    served.write("app.py", APP + "    # mended\n")
+    assert codes(ask(served, log_line()), "notes") == ["older_app"]
+    served.sandtrace("up", "--", "python", "app.py")
+    assert ask(served, log_line())["notes"] == []
+
+
+def test_up_can_wait_for_a_port_and_down_ends_a_child_that_ignores_sigterm(project):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    server = f"import socket, time; time.sleep(2); s = socket.create_server({address}); time.sleep(600)"
+    script = """(trap '' TERM; exec python -c "$0"); true"""
+    assert project.sandtrace("up", "--port", address[1], "--", "sh", "-c", script, server).returncode == 0
+    assert listens(address)
+    project.sandtrace("down")
+    wait_for(lambda: not listens(address))

@@ -88,3 +88,34 @@ def test_any_text_becomes_one_harmless_line(text):
 def test_a_record_s_own_request_id_does_not_split_an_error_whatever_it_looks_like():
     assert len(grouped(error(f"no reply to {id}", request_id=id) for id in ("alpha", "bravo"))) == 1
     assert len(grouped(error(f"no {id}bet", request_id=id) for id in ("alpha", "bravo"))) == 2
+
+
+def crash(channel, *lines, severity=ERROR):
+    frames = "".join(f'  File "/app/pay.py", line {line}, in f\n' for line in lines)
+    stack = f"Traceback (most recent call last):\n{frames}OSError: down"
+    return Record(
+        1,
+        severity,
+        "OSError: down" if "text" in channel else "failed",
+        channel,
+        exception_type="OSError",
+        exception_message="down",
+        stack=stack,
+    )
+
+
+@pytest.mark.parametrize(("printed", "count"), [((4, 3), 0), ((1, 4, 3), 0), ((6, 3), 1)])
+def test_a_printed_traceback_repeats_a_record_only_if_it_has_the_same_frames(printed, count):
+    assert sum(found.count for found in grouped([crash("python", 4, 3), crash("output-text", *printed)])) == 1 + count
+    grouping = Grouping(Paths(), Policy())
+    grouping.add(crash("output-text", *printed))
+    assert len(grouping.errors([crash("python", 4, 3, severity=13)])) == count
+
+
+def test_errors_without_a_caller_are_told_apart_by_where_they_were_raised():
+    assert [found.caller for found in grouped([crash("output", 3), crash("output", 9)])] == [None, None]
+
+
+def test_echoes_are_still_told_among_very_many_different_messages():
+    records = (error(f"order {n}", n, channel=channel) for channel in ("python", "output") for n in range(60_000))
+    assert [found.count for found in grouped(records)] == [60_000]

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import sys
 from typing import Any
 
@@ -41,6 +42,9 @@ class _Commands(click.Group):
         from sandtrace._cli.terminal import say
         from sandtrace._stores.protocol import StoreError
 
+        for name in ("stdin", "stdout", "stderr"):
+            if getattr(sys, name) is None:  # it was closed, and a file of ours must not get its number
+                setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:

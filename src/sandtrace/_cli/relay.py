@@ -1,7 +1,6 @@
 """Moves records between folders and onwards while a scenario runs."""
 
 import contextlib
-import contextlib
 import threading
 import time
 from collections.abc import Iterator
@@ -11,25 +10,22 @@ from sandtrace._logs.levels import ERROR
 from sandtrace._logs.record import Record, loss
 from sandtrace._logs.selection import Census, Selection
 from sandtrace._logs.spool import Spool
-from sandtrace._loop.grouping import Grouping
-from sandtrace._loop.text import cut
-from sandtrace._stores.live import Live
+from sandtrace._stores.live import MAX_UNJUDGED, Live
 from sandtrace._stores.numbering import Numbering
 from sandtrace._stores.protocol import Store
 from sandtrace._stores.run_folder import Offsets, RunFolder
 from sandtrace._worktree.project import Project
 
 _CLOCK_SLACK_NS = 50_000_000  # some SDKs stamp records from a clock that drifts from the system's
-_MENTIONED = 10
 
 
 class LiveFeed:
     """What programs log to the store that is up, split into the scenario's part and what came before it."""
 
-    def __init__(self, live: Live, run: RunFolder, project: Project) -> None:
+    def __init__(self, live: Live, run: RunFolder) -> None:
         self.live = live
         self._copy = Spool(str(run.path), live.folder.path.name)
-        self._outside = Grouping(project.paths(), project.policy)
+        self.outside: list[Record] = []  # the errors from before
         self._numbering = Numbering()
         self._began: int | None = None
         self.offsets: Offsets = dict(live.state.judged)
@@ -47,8 +43,8 @@ class LiveFeed:
     def _sort(self, records: Iterator[Record]) -> None:
         for record in filter(self._numbering.add, records):
             if self._began is None or 0 < record.time < self._began - _CLOCK_SLACK_NS:
-                if record.severity >= ERROR:
-                    self._outside.add(record)
+                if record.severity >= ERROR and len(self.outside) < MAX_UNJUDGED:
+                    self.outside.append(record)
             elif record.event != sc.EVENT_COUNT:
                 if record.producer and record.channel != "sandtrace":
                     record.channel = "otlp"  # a part of its numbers proves nothing
@@ -66,11 +62,6 @@ class LiveFeed:
             yield loss(f"{cause}; start afresh with `sandtrace down` and `up`")
         for name in live.folder.torn(self.offsets) - self._torn_before:
             yield loss(f"the local store has a torn record in {name}")
-
-    def outside_errors(self) -> list[str]:
-        errors = [error for error in self._outside.errors() if {status for status, _ in error.matches} != {"allowed"}]
-        lines = [f"{error.caller or '?'}: {cut(error.first.message, 200)} ({error.count})" for error in errors]
-        return lines[:_MENTIONED] + ([f"and {len(lines) - _MENTIONED:,} more"] if lines[_MENTIONED:] else [])
 
 
 class Uplink:

@@ -22,19 +22,20 @@ from sandtrace._logs.record import Record
 from sandtrace._logs.selection import Census
 from sandtrace._logs.spool import Spool
 from sandtrace._loop.evidence import Evidence
+from sandtrace._loop.outside import mentions
 from sandtrace._loop.rounds import Rounds
 from sandtrace._loop.scenario import Begin, End, as_record
 from sandtrace._loop.verdict import Terms, Verdict, judge
 from sandtrace._reading import Reading, open_store
 from sandtrace._sandbox.redaction import redact
 from sandtrace._stores.intake import Intake
-from sandtrace._stores.live import Live
+from sandtrace._stores.live import UNJUDGED, Live, left_unjudged
 from sandtrace._stores.local import LocalStore
 from sandtrace._stores.protocol import StoreError
 from sandtrace._stores.receiver import Receiver, listen
 from sandtrace._stores.run_folder import RunFolder
 from sandtrace._stores.tail import LogFiles
-from sandtrace._worktree.files import own_outputs
+from sandtrace._worktree.files import outputs_of_run
 from sandtrace._worktree.project import Project, load
 
 _ROUNDS = "rounds"
@@ -85,7 +86,7 @@ def run(
         with scenario.catching_signals():
             folder, live = _open(local, project, run_id, begin)
             uplink = Uplink(folder, project, remote) if settings.endpoint else None
-            feed = LiveFeed(live, folder, project) if live else None
+            feed = LiveFeed(live, folder) if live else None
             end = _collect(scenario, command, project, folder, begin, globs, feed, timeout, not no_instrument)
         with terminal.progress("judging"):
             undelivered = uplink.finish() if uplink else None
@@ -114,15 +115,20 @@ def _rounds(local: LocalStore) -> Rounds:
 
 
 def _open(local: LocalStore, project: Project, run_id: str, begin: Begin) -> tuple[RunFolder, Live | None]:
-    tree = project.fingerprint(own_outputs(project.root, project.git)) if project.git else None
     with local.changing():
         rounds = _rounds(local)
+        outputs = {*rounds.outputs, *outputs_of_run(project.root, project.git)} if project.git else ()
+        tree = project.fingerprint(outputs) if project.git else None
         begin.rounds = rounds.begin(tree)
         local.replace(_ROUNDS, msgspec.json.encode(rounds))
         folder = local.create(run_id)
         local.prune(project.settings.keep_runs)
-        if (live := Live.find(local)) and live.ensure_daemon():
-            terminal.say("the store's daemon was gone, and is started again")
+        if live := Live.find(local):
+            if live.ensure_daemon(project.settings.fields):
+                terminal.say("the store's daemon was gone, and is started again")
+            live.state.app_round = live.state.app_round or rounds.number
+            begin.app_is_older = bool(project.git and live.state.app_pid and live.state.app_round < rounds.number)
+            live.save()
     return folder, live
 
 
@@ -137,7 +143,7 @@ def _collect(
     timeout: float | None,
     instrument: bool,
 ) -> End:
-    settings = project.settings
+    settings, began = project.settings, time.time()
     spool = Spool(str(folder.path))
     spool.write(as_record(begin))
     listener = listen()
@@ -172,8 +178,10 @@ def _collect(
     keep(files.close())
     if feed:
         keep(feed.close())
-        end.app_died, end.outside_errors = feed.live.app_death(), feed.outside_errors()
-    end.outputs = own_outputs(project.root, project.git)
+        end.app_died = feed.live.app_death()
+    outside = [*left_unjudged(LocalStore(project.root)), *(feed.outside if feed else ())]
+    end.outside_errors = mentions(outside, project.paths(), project.policy)
+    end.outputs = outputs_of_run(project.root, project.git, began)
     end.tree = project.fingerprint(end.outputs)
     spool.write(as_record(end))
     with contextlib.suppress(OSError):  # a full disk or a removed folder shows in the verdict
@@ -191,9 +199,10 @@ def _close(
     try:
         with local.changing():
             rounds = _rounds(local)
-            present = {error.id for error in verdict.errors} if observed else None
-            rounds.end(end.tree if project.git else None, scenario, shown, present)
+            rounds.end(end.tree if project.git else None, scenario, shown, observed)
+            rounds.outputs = end.outputs
             local.replace(_ROUNDS, msgspec.json.encode(rounds))
+            (local.path / UNJUDGED).unlink(missing_ok=True)
             if feed and (live := Live.find(local)) and live.folder.path == feed.live.folder.path:
                 live.state.judged = feed.offsets
                 live.save()

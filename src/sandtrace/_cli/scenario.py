@@ -9,10 +9,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from sandtrace._cli.orphans import Orphans
 from sandtrace._config import ConfigError
 from sandtrace._logs.lines import LineReader
 from sandtrace._logs.record import Record
 from sandtrace._loop.scenario import End
+from sandtrace._stores.live import signal_group
 
 _TICK = 0.05
 _GRACE = 3  # seconds between asking the group to end and killing it
@@ -69,6 +71,7 @@ class Scenario:
         always_settle: bool,
     ) -> End:
         """After the scenario's exit, waits up to `settle` seconds for what it left running."""
+        orphans = Orphans()
         try:
             pipe = subprocess.PIPE
             # Descriptors that the caller passed, as in `cmd <(…)`, reach the scenario. Ours are not inheritable.
@@ -77,6 +80,10 @@ class Scenario:
             )
         except OSError as error:
             raise ConfigError(f"cannot run {command[0]!r}: {error.strerror}") from None
+
+        def left_running() -> bool:
+            return orphans.remain() or bool(self._selector.get_map()) or signal_group(process.pid, 0)
+
         end = End(0)
         deadline = None if timeout is None else time.monotonic() + timeout
         kill_at = leave_at = None
@@ -92,26 +99,25 @@ class Scenario:
                     tick()
                     next_tick = now + _TICK
                 exited = process.poll() is not None
+                orphans.reap(but=process.pid)
                 if end.cut_short is None and (self._signals or (deadline and now >= deadline and not exited)):
                     end.cut_short = "interrupt" if self._signals else "timeout"
-                    _signal_group(process.pid, self._signals.pop(0) if self._signals else signal.SIGTERM)
+                    signal_group(process.pid, self._signals.pop(0) if self._signals else signal.SIGTERM)
                     kill_at = now + _GRACE
                 if kill_at and (now >= kill_at or self._signals):
-                    _signal_group(process.pid, signal.SIGKILL)
+                    signal_group(process.pid, signal.SIGKILL)
                     kill_at = None
                 if exited:
                     leave_at = leave_at or now + settle
-                    end.left_running = bool(self._selector.get_map()) or _signal_group(process.pid, 0)
-                    if (
-                        (now >= leave_at and not kill_at)
-                        if end.left_running
-                        else (now >= leave_at or not always_settle)
-                    ):
+                    running = left_running()
+                    if not (running or always_settle) or (now >= leave_at and not (running and kill_at)):
                         break
             # What is in the pipes now is read, but a child that writes without end must not hold us.
             for _ in range(16):
                 self._read(keep, 0)
-            end.left_running = bool(self._selector.get_map()) or _signal_group(process.pid, 0)
+            end.left_running = left_running()
+            for key in self._selector.get_map().values():
+                _keep_draining(key.fd)
         for stream in self._streams:
             keep(stream.reader.close())
             if not stream.at_line_start:
@@ -128,10 +134,8 @@ class Scenario:
                 self._selector.unregister(key.fileobj)
 
 
-def _signal_group(group: int, number: int) -> bool:
-    """False if the group is empty."""
-    try:
-        os.killpg(group, number)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
+def _keep_draining(pipe: int) -> None:
+    """With no reader, its next line would kill a server that the scenario started. This reader ends when it does."""
+    nowhere = subprocess.DEVNULL
+    with contextlib.suppress(OSError):
+        subprocess.Popen(["cat"], stdin=pipe, stdout=nowhere, stderr=nowhere, start_new_session=True).returncode = 0

@@ -26,7 +26,9 @@ def show(lines: Iterable[object]) -> None:
     try:
         sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader has seen enough; the exit code still tells
+    except OSError as error:  # the exit code still tells
+        if not isinstance(error, BrokenPipeError):
+            say(f"cannot write to stdout: {error.strerror}")
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -47,7 +49,8 @@ def show_verdict(verdict: "Verdict", as_json: bool, source: str = "") -> None:
         say(remark.message)
     for error in verdict.unexcused[:_HINTS]:
         rounds = f", round {error.rounds}" if error.rounds > 1 else ""
-        say(f"see `sandtrace around {error.id}{source}` for {error.caller or error.message[:40]}{rounds}")
+        what = f" ({error.exception_type})" if error.exception_type else ""
+        say(f"see `sandtrace around {error.id}{source}` for {error.caller or error.message[:40]}{what}{rounds}")
     if verdict.handover_path:
         say(f"the handover is in {verdict.handover_path}")
     facts = [

@@ -15,6 +15,8 @@ _MAX_WRITERS = 64
 
 _COMPOSE_PREFIX = re.compile(r"([A-Za-z0-9][\w.-]*+) ++\|(?: |$)")
 _DOCKER_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{9}Z(?: |$)")
+_LABEL = re.compile(r"\[([A-Za-z][\w:.-]{0,40}|\d{1,3})\] (?! *\{)")  # a process manager's
+_TAP_COMMENT, _TAP_ESCAPE = re.compile(r" *# "), re.compile(r"\\([\\#])")  # how `node --test` shows a test's output
 _LEVEL_KEY = re.compile(r'"(?:log\.)?(?:level(?:_?name)?|severity)" ?:')
 _WIDE = re.compile(r"(?:[ -~]\0{1,3}){4}")  # ASCII in UTF-16 or UTF-32
 _CUT_OFF = "a JSON record is cut off or damaged; was its writer killed, or the disk full?"
@@ -42,7 +44,7 @@ class LineReader:
         self._channel, self._source, self._fields = channel, source, fields
         self._text_channel = cast(Channel, f"{channel}-text") if f"{channel}-text" in CHANNELS else channel
         self._partial = bytearray()
-        self._after_cr = False
+        self._after_cr = self._in_tap = False
         self._number = 0
         # The open event of each container whose lines are interleaved, with the log line that came before it.
         self._open: dict[str, tuple[plain.Block, plain.LogLine | None]] = {}
@@ -105,6 +107,11 @@ class LineReader:
                 writer, line = prefix[1], line[prefix.end() :]
             if stamp := _DOCKER_TIME.match(line):
                 line = line[stamp.end() :]
+            elif (label := _LABEL.match(line)) and not severity_of(label[1]):
+                line = line[label.end() :]
+            elif self._in_tap and (comment := _TAP_COMMENT.match(line)):
+                line = _TAP_ESCAPE.sub(r"\1", line[comment.end() :])
+            self._in_tap |= line.startswith("TAP version ")
             if not line:
                 return None
         if line.startswith(LOSS_NOTICE):
@@ -158,8 +165,12 @@ class LineReader:
             self._emit(record, self._text_channel, self._number)
         elif block := plain.LogLine(line, record) if record else plain.crash_opened_by(line):
             self._begin(writer, block)
-        elif not self._read_embedded(writer, line) and writer in self._open and not self._open[writer][0].bears(line):
-            self._end(writer)
+        elif not self._read_embedded(writer, line):
+            before = self._open[writer][0] if writer in self._open else None
+            if not (before and before.unfinished) and (block := plain.labelled_stack(line)):
+                self._begin(writer, block)
+            elif before and not before.bears(line):
+                self._end(writer)
 
     def _read_embedded(self, writer: str, line: str) -> bool:
         """Records after other text, such as a test runner's dots or a process manager's prefix. They need a level."""

@@ -1,4 +1,4 @@
-"""The events among plain lines: crashes, and log lines in Python's default form or in logfmt."""
+"""The events among plain lines: crashes, and log lines in logfmt or a common text layout."""
 
 import posixpath
 import re
@@ -158,11 +158,11 @@ class Stack(Block):
     _FRAME = re.compile(r"\s+at \S.*(?:\)|:\d+)(?: [{~\[].*|,)?$")
     _MORE = re.compile(r"\s|Caused by: |Emitted '\w+' event |[\]}]+$")
 
-    def __init__(self, line: str) -> None:
+    def __init__(self, line: str, patience: int = 30) -> None:
         super().__init__(line)
         self._headline = re.sub(r'^(?:Uncaught|Exception in thread ".*?") ', "", line)
         self._certain = False
-        self.patience = 30
+        self.patience = patience
 
     def take(self, line: str) -> bool:
         if self._FRAME.match(line):
@@ -232,18 +232,40 @@ _CRASHES: dict[str, tuple[type[Block], str]] = {
 }
 _CRASH = re.compile("|".join(f"(?P<{name}>{pattern})" for name, (_, pattern) in _CRASHES.items()))
 _LEVEL_AND_COLON = re.compile(r"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL|FATAL):")
-_PYTHON_LINE = re.compile(r"(debug|info|warning|error|critical|fatal):(?:([^\s:]++):)?(.*)", re.IGNORECASE)
+# A test runner's dots may come first.
+_PYTHON_LINE = re.compile(r"\.*+(debug|info|warning|error|critical|fatal):(?:([^\s:]++):)?(.*)", re.IGNORECASE)
+_TIMED_ERROR = re.compile(
+    r"""\[? (?:\d{4}[-/]\d\d[-/]\d\d[T\ ])? \d\d:\d\d:\d\d[\d.,]*+ (?:Z|\ ?[+-]\d\d:?\d\d)? \]?
+        (?: \ \[ (?!(?i:trace|debug|info|notice|warn)) [^\]]{1,60} \]       # a thread or a process
+          | \ [-|]\ (?!TRACE|DEBUG|INFO|WARN) [\w.]++ (?=\ [-|]\ ) ){0,2}?  # a logger
+        [\ |:-]++ (?: \[((?i:error|critical|fatal))\ *\] | (ERROR|CRITICAL|FATAL|SEVERE) )
+        (?:\ \([\w/.-]+\))? [\ |:-]++ (.+)""",
+    re.VERBOSE,
+)
+_LABELLED = re.compile(rf"(?<![\w.$]){stacks.HEADLINE.pattern}")
 _PAIR = re.compile(r"""(?<!\S)([\w.@-]++)=("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\S*+)""")
 _ESCAPED = re.compile(r"\\(.)")
 
 
 def log_line(line: str, fields: Mapping[str, str]) -> Record | None:
-    return _python_line(line) or (_logfmt(line, fields) if "=" in line else None)
+    return _python_line(line) or (_logfmt(line, fields) if "=" in line else None) or _timed_error(line)
 
 
 def crash_opened_by(line: str) -> Block | None:
     match = _CRASH.match(line)
     return _CRASHES[match.lastgroup][0](line) if match and match.lastgroup else None
+
+
+def labelled_stack(line: str) -> Block | None:
+    """An exception after other text, as from `console.error("failed:", error)`. Its frames must come next."""
+    match = _LABELLED.search(line, 0, _KEPT_WIDTH) if "Error" in line or "Exception" in line else None
+    return Stack(match[0], patience=0) if match else None
+
+
+def _timed_error(line: str) -> Record | None:
+    """Only errors: that such a layout was read in part must not make a run look observed."""
+    match = _TIMED_ERROR.match(line)
+    return Record(0, severity_of(match[1] or match[2]), match[3]) if match and '{"' not in match[3][:2] else None
 
 
 def _python_line(line: str) -> Record | None:

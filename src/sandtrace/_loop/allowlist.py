@@ -6,6 +6,7 @@ from datetime import date
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
+from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from sandtrace._config import ConfigError
@@ -105,3 +106,11 @@ class Policy:
         if any(entry.covers(record, file, line) for entry in self.pending):
             return "pending", None
         return ("expired", covering[0]) if covering else ("new", None)
+
+    def lacking_exception(self, record: Record, file: str | None, line: int | None) -> str | None:
+        """The record's exception, if an entry would cover the record by naming it."""
+        bare = replace(record, exception_type=None, exception_message=None)
+        covered = self.match(record, file, line)[0] != "new"
+        if not covered and any(entry.covers(bare, file, line) for entry in (*self.reviewed, *self.pending)):
+            return record.exception_type or record.exception_message
+        return None

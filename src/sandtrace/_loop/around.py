@@ -86,21 +86,18 @@ def _is_shown(record: Record) -> bool:
 
 
 def _without_echoes(records: list[Record]) -> list[Record]:
-    originals: list[tuple[Record, echoes.Look, set[str]]] = []
+    originals = echoes.Originals[tuple[Record, set[str]]]()
     echoed = set()
     for record in sorted(records, key=lambda record: (CHANNELS.index(record.channel), record.order)):
-        look, crash = echoes.look(record), echoes.crash(record) if echoes.is_text(record) else None
-        for original, other, channels in originals:
-            if record.channel not in channels and (
-                (original.message.startswith(record.message) and look.resembles(other))
-                or (crash and crash == echoes.crash(original))
-            ):
+        look, sign = echoes.look(record), echoes.sign(record)
+        for (original, channels), _ in originals.of(look, sign, echoes.is_text(record)):
+            if record.channel not in channels:
                 channels.add(record.channel)
                 original.request_id = original.request_id or record.request_id
                 echoed.add(id(record))
                 break
         else:
-            originals.append((record, look, {record.channel}))
+            originals.add((record, {record.channel}), look, sign)
     return [record for record in records if id(record) not in echoed]
 
 

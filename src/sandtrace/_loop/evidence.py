@@ -34,6 +34,7 @@ class Evidence:
     unfinished: list[str] = field(default_factory=list)
     set_aside: int = 0
     echoed: int = 0
+    uninstrumented: str | None = None  # one such Python
 
 
 def scenarios(own: Iterable[Record]) -> list[Scenario]:
@@ -74,31 +75,27 @@ def gather(
         elif record.event == sc.EVENT_LOSS:
             if len(census.missing) < _MAX_CAUSES and record.message not in census.missing:
                 census.missing.append(record.message)
+        elif record.event == sc.EVENT_UNINSTRUMENTED:
+            evidence.uninstrumented = min(record.message, evidence.uninstrumented or record.message)
         elif record.event == sc.EVENT_SET_ASIDE:
             evidence.set_aside += int(trail.number(record.fields.get(sc.SET_ASIDE_COUNT)) or 0)
         elif record.event in (sc.EVENT_RUN_BEGIN, sc.EVENT_RUN_END):
             facts.append(record)
-    evidence.errors, evidence.overflow = grouping.errors(), grouping.overflow
     evidence.scenarios = scenarios(facts)
     evidence.unfinished = sorted(command for command in halves.values() if command is not None)
 
-    tracebacks = [error for error in evidence.errors if error.crashes and echoes.is_text(error.first)]
-    if (unleveled or tracebacks) and any(channel == "python" for _, channel in census.counts):
-        _explain(everything(), unleveled, tracebacks)
-        evidence.errors = [error for error in evidence.errors if error.count]
+    bridged = any(channel == "python" for _, channel in census.counts)
+    # The logging bridge saw the level of some printed lines, such as a warning's traceback.
+    others = everything() if bridged and grouping.has_tracebacks() else ()
+    harmless = (r for r in others if r.exception_type and r.channel == "python" and r.severity < ERROR)
+    evidence.errors, evidence.overflow = grouping.errors(harmless), grouping.overflow
+    if any(scenario.end and scenario.end.cut_short == "interrupt" for scenario in evidence.scenarios):
+        evidence.errors = [error for error in evidence.errors if error.first.exception_type != "KeyboardInterrupt"]
+    for record in everything() if bridged and unleveled else ():
+        if record.channel == "python" and (key := echoes.look(record).headline) in unleveled:
+            unleveled[key] -= 1
     if len({channel for _, channel in census.counts} & echoes.OVERLAPPING) > 1:
         evidence.echoed = echoes.count(everything())
     evidence.unleveled = (+unleveled).total()
     evidence.unleveled_example = min((examples[key] for key in +unleveled), default="")
     return evidence
-
-
-def _explain(records: Iterable[Record], unleveled: Counter[int], tracebacks: list[Error]) -> None:
-    """Strikes off printed lines whose level the logging bridge saw, such as a warning's traceback."""
-    printed = {crash: error for error in tracebacks for crash in error.crashes}
-    for record in records:
-        if record.channel == "python":
-            if unleveled and (key := echoes.look(record).headline) in unleveled:
-                unleveled[key] -= 1
-            if record.severity < ERROR and (crash := echoes.crash(record)) in printed:
-                printed[crash].count = max(0, printed[crash].count - 1)

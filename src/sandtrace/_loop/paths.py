@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 from sandtrace._logs.record import Record
-from sandtrace._logs.stacks import frames, is_dependency
+from sandtrace._logs.stacks import frames, innermost_own, is_dependency
 
 _CONTAINER_ROOT = re.compile(r"/(usr/src/app|var/www(/html)?|home/[^/]+/app|(opt|srv)/app|app|code|src|srv|workspace)/")
 
@@ -32,6 +32,10 @@ class Paths:
     def locate(self, record: Record) -> tuple[str | None, int | None, bool]:
         """The file and line to show for a record, and whether it comes from code that the agent may change."""
         return self._locate(record.file, record.line, record.stack and record.stack[-65_536:])
+
+    def raised_at(self, record: Record) -> tuple[str | None, int | None]:
+        file, line = innermost_own(frames(record.stack[:65_536])) if record.stack else (None, None)
+        return file and self.relative(file), line
 
     def caller(self, record: Record) -> str | None:
         return format_caller(record.file and self.relative(record.file), record.line)
@@ -58,7 +62,8 @@ class Paths:
         for root in self._roots:
             if path.startswith(root):
                 return path.removeprefix(root)
-        if path.startswith("/") and not is_dependency(path):
+        # Go's -trimpath puts the module's name, such as example.com/shop, in place of the folder.
+        if re.match(r"/|[\w-]+\.[\w.-]+/", path) and not is_dependency(path):
             known = self._by_name.get(posixpath.basename(path), [])
             for suffix in _suffixes(path):
                 # A bare name matches too easily, except under a container's usual folder.

@@ -1,7 +1,5 @@
 """Counts the rounds in which each error has shown. A round is a run after the worktree changed."""
 
-from collections.abc import Collection
-
 import msgspec
 
 HANDOVER_ROUND = 3
@@ -17,6 +15,7 @@ class _Streak(msgspec.Struct):
 class Rounds(msgspec.Struct):
     number: int = 0
     tree: str | None = None  # the worktree as the last run left it; None outside git
+    outputs: list[str] = []  # the files that `tree` leaves out
     streaks: dict[str, _Streak] = {}
 
     def begin(self, tree: str | None) -> dict[str, int]:
@@ -25,11 +24,11 @@ class Rounds(msgspec.Struct):
             self.number, self.tree = self.number + 1, tree
         return {id: streak.rounds + (streak.last_round != self.number) for id, streak in self.streaks.items()}
 
-    def end(self, tree: str | None, scenario: str, shown: dict[str, int], present: Collection[str] | None) -> None:
-        """`shown` has the round of each unexcused error; `present` is None unless the whole run was observed."""
+    def end(self, tree: str | None, scenario: str, shown: dict[str, int], observed: bool) -> None:
+        """`shown` has the round of each unexcused error; `observed` says that the whole run was."""
         self.tree = tree
         for id, streak in list(self.streaks.items()):
-            if present is not None and id not in present and scenario in streak.scenarios:
+            if observed and id not in shown and scenario in streak.scenarios:
                 del self.streaks[id]
         for id, rounds in shown.items():
             scenarios = self.streaks.pop(id).scenarios if id in self.streaks else set()

@@ -18,6 +18,7 @@ class Begin(msgspec.Struct):
     expect_services: list[str] = []
     require_complete: bool = False
     lint: bool = False
+    app_is_older: bool = False  # than the last change to the worktree
 
 
 class End(msgspec.Struct):

@@ -83,6 +83,7 @@ class Terms:
     unreachable: str | None = None
     stale: bool = False
     lint_findings: int = 0
+    outside_errors: Sequence[str] = ()  # logged after the run
     command_failure: str | None = None  # of the one sandbox command that is judged
 
 
@@ -115,7 +116,7 @@ def judge(evidence: Evidence, policy: Policy, terms: Terms) -> Verdict:
         verdict=name,
         exit_code=EXIT_CODES[name],
         reasons=[Reason(code=code, message=message) for _, code, message in findings],
-        notes=[Reason(code=code, message=message) for code, message in _notes(evidence, policy, used)],
+        notes=[Reason(code=code, message=message) for code, message in _notes(evidence, policy, used, terms)],
         records=evidence.census.counts.total() - plain - evidence.echoed,
         plain_records=plain,
         complete=complete,
@@ -195,8 +196,8 @@ def _of_observation(evidence: Evidence, terms: Terms, complete: bool | None) -> 
             "unobserved",
             "no_records",
             "no log record of the app was seen. A likely cause: Python's default level is WARNING, so info records"
-            " are never made (try logging.basicConfig(level=logging.INFO)). Other programs must print JSON lines,"
-            " write them to a --log-file, or send OTLP",
+            " are never made (try logging.basicConfig(level=logging.INFO), or pytest --log-level=INFO). Other"
+            " programs must print JSON lines (not pretty-printed), write them to a --log-file, or send OTLP",
         )
     elif complete is None and (terms.require_complete or any(begin.require_complete for begin in begins)):
         yield "unobserved", "not_proven_complete", "completeness is required, and a producer gives no way to tell"
@@ -218,7 +219,7 @@ def _of_observation(evidence: Evidence, terms: Terms, complete: bool | None) -> 
         yield "unobserved", "stale_run", "the worktree changed after the last run; run the scenario again"
 
 
-def _notes(evidence: Evidence, policy: Policy, used: Counter[Entry | None]) -> Iterator[tuple[str, str]]:
+def _notes(evidence: Evidence, policy: Policy, used: Counter[Entry | None], terms: Terms) -> Iterator[tuple[str, str]]:
     for entry in policy.reviewed:
         if policy.expired(entry):
             yield "expired_entry", f"the allow-list entry {entry.message!r} expired on {entry.expires}"
@@ -226,10 +227,20 @@ def _notes(evidence: Evidence, policy: Policy, used: Counter[Entry | None]) -> I
             yield "unused_entry", f"the allow-list entry {entry.message!r} matched nothing"
     for entry in policy.pending:
         yield "pending_entry", f"the allow-list entry {entry.message!r} is pending: it excuses nothing until reviewed"
+    for error in [error for error in evidence.errors if not error.allowed][:10]:
+        if wanted := policy.lacking_exception(error.first, error.file, error.line):
+            yield (
+                "entry_needs_exception",
+                f"to cover {error.first.message[:80]!r}, its entry needs exception = {wanted!r}",
+            )
+    if python := evidence.uninstrumented:
+        yield "uninstrumented_python", f"only what {python} printed was read; install sandtrace there to see all logs"
     if evidence.set_aside:
         yield "set_aside", f"set aside {counted(evidence.set_aside, 'old record')} that sandbox commands only displayed"
-    for end in (scenario.end for scenario in evidence.scenarios if scenario.end):
-        if end.left_running:
-            yield "left_running", "the scenario left a process running; what it prints from now on is not seen"
-        for line in end.outside_errors:
-            yield "outside_error", f"logged outside any scenario: {line}"
+    if any(scenario.begin and scenario.begin.app_is_older for scenario in evidence.scenarios):
+        yield "older_app", "the app is older than your last change; unless it reloads, repeat `sandtrace up -- APP`"
+    ends = [scenario.end for scenario in evidence.scenarios if scenario.end]
+    if any(end.left_running for end in ends):
+        yield "left_running", "the scenario left a process running; what it logs from now on is not in this verdict"
+    for line in (*(line for end in ends for line in end.outside_errors), *terms.outside_errors):
+        yield "outside_error", f"logged outside any scenario: {line}"

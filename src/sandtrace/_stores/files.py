@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from sandtrace._config import ConfigError
+from sandtrace._logs.copies import Copies
 from sandtrace._logs.levels import ERROR
 from sandtrace._logs.record import Channel, Record
 from sandtrace._logs.selection import Census, Selection
@@ -133,10 +134,10 @@ class FileStore:
     @cached_property
     def _first_pass(self) -> tuple[Counter[tuple[str | None, Channel]], _Shelf, _Shelf]:
         counts: Counter[tuple[str | None, Channel]] = Counter()
-        own, notable = _Shelf(), _Shelf()
+        own, notable, copies = _Shelf(), _Shelf(), Copies()
         for position, source in enumerate(self._sources):
             reader = Skimmer(_name(source), self._fields)
-            for batch in self._batches(position, reader, source.first_reading()):
+            for batch in self._batches(position, reader, source.first_reading(), copies):
                 if losses := [record for record in batch if record.channel == "sandtrace"]:
                     own.add(msgspec.json.encode(losses))
                     batch = [record for record in batch if record.channel != "sandtrace"]
@@ -152,17 +153,22 @@ class FileStore:
     def _again(self, id: str | None) -> Iterator[list[Record]]:
         # JSON can spell other characters in more ways than one, so only such an id can be looked for in the bytes.
         wanted = id.encode() if id and re.fullmatch(r"[\w-]+", id, re.ASCII) else None
+        copies = Copies()
         for position, source in enumerate(self._sources):
             name = _name(source)
             reader = Skimmer(name, self._fields, wanted) if wanted else FileReader(name, self._fields)
-            yield from self._batches(position, reader, source.reading())
+            yield from self._batches(position, reader, source.reading(), copies)
 
-    def _batches(self, position: int, reader: FileReader, blocks: Iterator[bytes]) -> Iterator[list[Record]]:
+    def _batches(
+        self, position: int, reader: FileReader, blocks: Iterator[bytes], copies: Copies
+    ) -> Iterator[list[Record]]:
         while True:
             block = next(blocks, b"")
             if self._progress:
                 self._progress(len(block))
             batch = reader.feed(block) if block else reader.close()
+            if len(self._sources) > 1:
+                batch = [record for record in batch if copies.is_first(record, position)]
             for record in batch if position else ():
                 record.seq += position * _LINES_PER_FILE
             yield batch

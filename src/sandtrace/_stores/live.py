@@ -12,17 +12,23 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from sandtrace._logs.levels import ERROR
+from sandtrace._logs.record import Record
 from sandtrace._stores.local import LocalStore
+from sandtrace._stores.numbering import Numbering
 from sandtrace._stores.protocol import StoreError
 from sandtrace._stores.run_folder import Offsets, RunFolder
 
 APP_STREAMS = ("app.stdout", "app.stderr")
 PARSED = "parsed"  # how far the daemon has turned each of the app's streams into records
+UNJUDGED = "unjudged"  # errors that no verdict had covered when the store went down
+MAX_UNJUDGED = 10_000
 _STATE = "up"
 # The shell holds the lock as its stdin, notes how the app ended, and then ends what the app left behind.
 _KEEPER = 'trap : TERM; "$@" </dev/null; echo $? >"$0"; kill 0'
@@ -34,6 +40,7 @@ class _State(msgspec.Struct):
     fields: dict[str, str]
     daemon_pid: int = 0
     app_pid: int = 0
+    app_round: int = 0  # the round of the first run since the app was started
     judged: Offsets = {}  # how far some verdict has covered each file
 
 
@@ -46,11 +53,27 @@ def wait_until(condition: Callable[[], object], seconds: float) -> bool:
     return True
 
 
+def signal_group(group: int, number: int) -> bool:
+    """False if the group is empty."""
+    try:
+        os.killpg(group, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
 def parsed_offsets(folder: Path) -> Offsets:
     try:
         return msgspec.json.decode((folder / PARSED).read_bytes(), type=Offsets)
     except (FileNotFoundError, msgspec.DecodeError):
         return {}
+
+
+def left_unjudged(store: LocalStore) -> list[Record]:
+    try:
+        return msgspec.json.decode((store.path / UNJUDGED).read_bytes(), type=list[Record])
+    except (OSError, msgspec.DecodeError):
+        return []
 
 
 class Live:
@@ -70,20 +93,22 @@ class Live:
                 raise StoreError(f"{store.path / _STATE} is damaged; `sandtrace down --delete` removes it") from None
 
     @classmethod
-    def create(cls, store: LocalStore, fields: Mapping[str, str]) -> "Live":
+    def create(cls, store: LocalStore) -> "Live":
         """Call while the store is `changing`, as for every method that starts, stops or saves."""
         folder = store.create(f"up-{os.urandom(6).hex()}", "live")
-        return cls(store, _State(str(folder.path.relative_to(store.path)), 0, dict(fields)))
+        return cls(store, _State(str(folder.path.relative_to(store.path)), 0, {}))
 
     def save(self) -> None:
         self._store.replace(_STATE, msgspec.json.encode(self.state))
 
-    def ensure_daemon(self) -> bool:
-        """Starts the receiver unless it runs, on its former port if that is free. True if it had to."""
+    def ensure_daemon(self, fields: Mapping[str, str]) -> bool:
+        """Has the receiver run with these fields, on its former port if that is free. True if it was gone."""
         from sandtrace._stores.receiver import listen
 
-        if self.runs("daemon"):
+        if (running := self.runs("daemon")) and fields == self.state.fields:
             return False
+        self.stop("daemon")
+        self.state.fields = dict(fields)
         listener: socket.socket
         try:
             listener = listen(self.state.port)
@@ -101,7 +126,7 @@ class Live:
                 pass_fds=[listener.fileno()],
             )
         self.save()
-        return True
+        return not running
 
     def start_app(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         exit_file = self.folder.path / "app.exit"
@@ -113,6 +138,7 @@ class Live:
         ):
             keeper = ["/bin/sh", "-c", _KEEPER, str(exit_file), *command]
             self.state.app_pid = self._detach("app", keeper, env=environment, stdout=out, stderr=err)
+        self.state.app_round = 0
         self.save()
 
     def app_death(self) -> str | None:
@@ -133,17 +159,27 @@ class Live:
 
         return wait_until(lambda: done() or not self.runs("daemon"), 60) and done()
 
+    def unjudged(self) -> list[Record]:
+        """The first errors that no verdict has covered."""
+        records = filter(Numbering().add, self.folder.follow(dict(self.state.judged)))
+        return list(islice((record for record in records if record.severity >= ERROR), MAX_UNJUDGED))
+
     def stop(self, role: str) -> None:
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            if self.runs(role):
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(self.state.app_pid if role == "app" else self.state.daemon_pid, number)
-                wait_until(lambda: not self.runs(role), 5)
+        if not self.runs(role):
+            return
+        # A group's id is not reused while the group has members.
+        group = self.state.app_pid if role == "app" else self.state.daemon_pid
+        signal_group(group, signal.SIGTERM)
+        if not wait_until(lambda: not (self.runs(role) or (role == "app" and signal_group(group, 0))), 5):
+            signal_group(group, signal.SIGKILL)
+            wait_until(lambda: not self.runs(role), 5)
 
     def down(self) -> None:
         self.stop("app")
         self.catch_up()
         self.stop("daemon")
+        if errors := left_unjudged(self._store) + self.unjudged():
+            self._store.replace(UNJUDGED, msgspec.json.encode(errors[:MAX_UNJUDGED]))
         (self._store.path / _STATE).unlink(missing_ok=True)
 
     def runs(self, role: str) -> bool:

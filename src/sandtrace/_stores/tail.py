@@ -7,6 +7,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 
+from sandtrace._logs.copies import Copies
 from sandtrace._logs.lines import LineReader
 from sandtrace._logs.record import Record, loss
 
@@ -79,6 +80,7 @@ class LogFiles:
         self._unmatched = set(globs)
         self._files: dict[tuple[int, int], _File] = {}
         self._unreadable: dict[str, str | None] = {}
+        self._copies = Copies()
         self._discover(from_end=True)
 
     def _discover(self, *, from_end: bool) -> None:
@@ -98,7 +100,7 @@ class LogFiles:
     def poll(self) -> Iterator[Record]:
         self._discover(from_end=False)
         for file in self._files.values():
-            yield from file.poll()
+            yield from (record for record in file.poll() if self._copies.is_first(record, file))
 
     def close(self) -> Iterator[Record]:
         yield from self.poll()

@@ -1,7 +1,10 @@
 """Lists a worktree's files, and fingerprints them to tell whether it changed."""
 
+import contextlib
 import hashlib
+import math
 import os
+import re
 import stat
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -13,7 +16,8 @@ _MAX_WALKED = 20_000
 _MAX_HASHED_BYTES = 4 << 20
 _NOT_SOURCE = ("node_modules", "site-packages", "__pycache__", "venv")
 # Made by a run rather than by an edit.
-_PRODUCTS = (".log", ".pyc", "sandtrace-report.html")
+_PRODUCT = re.compile(r"(?:\.(?:log|out|pid|pyc)|(?:out|output|logs?|results?)\.txt|^sandtrace-report\.html)$")
+_MAX_OUTPUTS = 200
 
 
 def _walk(root: Path) -> Iterator[str]:
@@ -32,8 +36,8 @@ def _version(path: Path, algorithm: str | None, tracked: bool) -> str | None:
     try:
         status = path.lstat()
         if stat.S_ISDIR(status.st_mode):  # a submodule
-            return "changed"
-        if not tracked and (not status.st_size or path.name.endswith(_PRODUCTS)):
+            return fingerprint(path, Git(path)) if (path / ".git").exists() else None
+        if not tracked and (not status.st_size or _PRODUCT.search(path.name)):
             return None
         if not algorithm or status.st_size > _MAX_HASHED_BYTES:
             return f"{status.st_size} {status.st_mtime_ns}"
@@ -45,16 +49,23 @@ def _version(path: Path, algorithm: str | None, tracked: bool) -> str | None:
 
 def fingerprint(root: Path, git: Git | None, outputs: Collection[str] = ()) -> str:
     index = git.index() if git else {}
-    algorithm = ("sha256" if len(next(iter(index.values()), "")) == 64 else "sha1") if git else None
-    changed = git.changed() if git else listing(root, None)
+    algorithm = ("sha256" if len(next(filter(None, index.values()), "")) == 64 else "sha1") if git else None
+    changed = git.changed() | {name for name, id in index.items() if not id} if git else listing(root, None)
     versions = index | {name: _version(root / name, algorithm, name in index) for name in changed}
     counted = sorted(item for item in versions.items() if item[1] and item[0] not in outputs)
     return hashlib.sha256(ascii(counted).encode()).hexdigest()[:32]
 
 
-def own_outputs(root: Path, git: Git | None) -> list[str]:
-    """The worktree's files that this process's stdout and stderr are redirected to."""
+def outputs_of_run(root: Path, git: Git | None, since: float = math.inf) -> list[str]:
+    """The files that this process's output is redirected to, and the untracked ones written since a time."""
     streams = [status for status in map(os.fstat, (1, 2)) if stat.S_ISREG(status.st_mode)]
-    names = (git.changed() if git else listing(root, None)) if streams else ()
-    existing = (name for name in names if (root / name).exists())
-    return [name for name in existing if any(os.path.samestat((root / name).stat(), stream) for stream in streams)]
+    tracked = git.index() if git else {}
+    redirected, written = [], []
+    for name in sorted(git.changed() if git else listing(root, None)):
+        with contextlib.suppress(OSError):
+            status = (root / name).stat()
+            if any(os.path.samestat(status, stream) for stream in streams):
+                redirected.append(name)
+            elif status.st_mtime >= since and name not in tracked and git:
+                written.append(name)
+    return redirected + written[:_MAX_OUTPUTS]

@@ -40,7 +40,9 @@ class Git:
         """Its name and commit: the remote's, if there is a remote."""
         listing = self.text("for-each-ref", "--format=%(refname) %(objectname) %(symref)", "refs/heads", "refs/remotes")
         refs = {name: (target or name, commit) for name, commit, target in (x.split(" ") for x in listing.splitlines())}
-        if remotes := sorted(self.text("remote").split(), key=lambda remote: remote != "origin"):
+        # A remote that was never fetched says nothing.
+        if remotes := sorted({name.split("/")[2] for name in refs if name.startswith("refs/remotes/")}):
+            remotes.sort(key=lambda remote: remote != "origin")
             candidates = [f"refs/remotes/{remote}/{name}" for remote in remotes for name in ("HEAD", *_USUAL_NAMES)]
         else:
             names = (*_USUAL_NAMES, self.text("config", "init.defaultBranch", may_fail=True))
@@ -57,9 +59,9 @@ class Git:
         return {name: self.output("cat-file", "blob", f"{commit}:{name}") or b"" for name in present}
 
     def index(self) -> dict[str, str]:
-        """Each tracked path, with its object id."""
+        """Each tracked path, with its object id; that of a submodule is empty."""
         entries = (entry.split("\t", 1) for entry in self.text("ls-files", "-z", "--stage").split("\0") if entry)
-        return {path: facts.split()[1] for facts, path in entries}
+        return {path: "" if facts.startswith("160000") else facts.split()[1] for facts, path in entries}
 
     def changed(self) -> set[str]:
         """Paths that differ from the index, or are neither tracked nor ignored."""

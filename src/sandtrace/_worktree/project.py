@@ -24,7 +24,7 @@ class Project:
     git: Git | None
     settings: Settings
     policy: Policy
-    pending_settings: Sequence[str]
+    notes: Sequence[tuple[str, str]]  # each with its code
 
     def paths(self, other_roots: Sequence[str] = ()) -> Paths:
         return Paths([str(self.root), *other_roots], lambda: files.listing(self.root, self.git), self.settings.owned)
@@ -38,6 +38,10 @@ def load(
 ) -> Project:
     """`flags` are settings given on the command line; None means not given."""
     root = _config.find_root(Path(start) if start else None)
+    here = Path(start or ".").resolve()
+    for folder in (here, *here.parents)[: len(here.parts) - len(root.parts)]:
+        if (stray := folder / _config.SETTINGS_FILE).exists():
+            raise ConfigError(f"{stray} would have no effect; move it to the worktree's root, {root}")
     git = Git(root) if (root / ".git").exists() else None
     if policy_ref := policy_ref or os.environ.get("SANDTRACE_POLICY_REF"):
         if git is None:
@@ -69,7 +73,11 @@ def load(
             source, commit = ref or ("none", None)
             counting = _entries(committed.get(ALLOWLIST_FILE), f"{ALLOWLIST_FILE} on {source}")
             policy = Policy(source, commit, counting, tuple(entry for entry in working if entry not in counting), today)
-    return Project(root, git, settings, policy, pending)
+    differs = f"differs from {ref and ref[0]}, whose value counts until reviewed"
+    notes = [("pending_setting", f"the setting {key} {differs}") for key in pending]
+    if git and not ref and allowlist is None:
+        notes.append(("no_policy_ref", "no default branch was found, so nothing counts as reviewed; see --policy-ref"))
+    return Project(root, git, settings, policy, notes)
 
 
 def _entries(data: bytes | None, source: str) -> tuple[Entry, ...]:

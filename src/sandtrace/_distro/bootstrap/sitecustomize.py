@@ -16,8 +16,27 @@ def _start():  # type: () -> None
     try:
         from sandtrace._distro.startup import join_run
     except Exception:  # it is not installed here, or this Python is too old for it
+        import atexit
+
+        atexit.register(_leave_word, os.environ["SANDTRACE_SPOOL"])
         return
     join_run()
+
+
+def _leave_word(spool):  # type: (str) -> None
+    """Lets the verdict say that this Python's records were seen only as far as it printed them."""
+    if "logging" not in sys.modules:
+        return
+    try:
+        import json
+        import time
+
+        record = {"time": int(time.time() * 1e9), "severity": 9, "message": sys.executable}
+        record.update(channel="sandtrace", event="sandtrace.uninstrumented")
+        with open(os.path.join(spool, "uninstrumented.jsonl"), "a") as file:
+            file.write(json.dumps(record) + "\n")
+    except Exception:
+        pass
 
 
 def _is_in_the_way(folder):  # type: (str) -> bool
