@@ -318,3 +318,23 @@ def test_a_python_that_cannot_import_sandtrace_is_mentioned_and_its_printed_erro
     assert (error_lines(verdict), codes(verdict, "notes")) == (["?: broke (1)"], ["uninstrumented_python"])
     assert "bare/bin/python" in verdict["notes"][0]["message"]
     assert project.json("run", "--", "bare/bin/python", "-c", "print(input())", input=log_line())["notes"] == []
+
+
+def test_whatever_a_python_logger_prints_of_a_record_is_no_second_error(project):
+    project.write(
+        "app.py",
+        r"""
+        import logging, traceback, loguru, structlog
+        logging.basicConfig(format="%(asctime)s %(levelname)-8s [%(name)s:%(lineno)d] %(message)s")
+        for log in (logging, loguru.logger, structlog.get_logger()):
+            for message in ("plain", "\ntwo\nlines", "x" * 1000, "\x1b[31mred\x1b[0m", "got TypeError: bad"):
+                log.error(message)
+            try: int("z")
+            except ValueError:
+                log.exception("with its stack")
+                log.error("spelt out:\n" + traceback.format_exc())
+                log.warning("harmless: " + traceback.format_exc())
+        """,
+    )
+    errors = project.json("run", "--", "python", "app.py")["errors"]
+    assert [(error["caller"], error["count"]) for error in errors] == [(f"app.py:{n}", 3) for n in [6] * 5 + [9, 10]]

@@ -18,7 +18,10 @@ def bare_python(tmp_path_factory):
 
 def test_a_python_without_sandtrace_is_undisturbed(in_run, project, bare_python):
     ran = in_run("log.error('plain'); print(sys.path)", bare_python, "app.py")
-    assert ran[:4] == (0, project.call(bare_python, "app.py").stdout, "plain\n", [])
+    assert ran[:3] == (0, project.call(bare_python, "app.py").stdout, "plain\n")
+    assert [(record.event, record.message) for record in ran.records] == [
+        ("sandtrace.uninstrumented", str(bare_python))
+    ]
 
 
 def test_the_start_up_file_has_no_syntax_that_an_old_python_rejects():

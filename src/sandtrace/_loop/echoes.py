@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
+from sandtrace._logs.json_lines import without_colours
 from sandtrace._logs.record import Record
-from sandtrace._logs.stacks import frames
+from sandtrace._logs.stacks import TRACEBACK, exception_of, frames
 from sandtrace._loop.template import template
 
 # One event can be a record in several of these.
@@ -78,11 +79,21 @@ def look(record: Record) -> Look:
 
 
 def sign(record: Record) -> Sign:
-    text = _first_line(record.message)[: _MAX_TEXT + _MAX_LAYOUT if is_text(record) else _MAX_TEXT]
-    if not (name := _short(record.exception_type)):
+    message = without_colours(record.message)
+    text = _first_line(message)[: _MAX_TEXT + _MAX_LAYOUT if is_text(record) else _MAX_TEXT]
+    if message.startswith("\n"):
+        text = f"\n{text}"
+    if not has_exception(record):
         return Sign(text)
-    said = _first_line(record.exception_message or "")[:_MAX_TEXT]
-    return Sign(text, (name, said), _frames((record.stack or "")[-65_536:], 200 if is_text(record) else 20))
+    name, said, stack = record.exception_type, record.exception_message, record.stack or ""
+    if not name:  # as from `logging.error(traceback.format_exc())`
+        (name, said), stack = exception_of(message), message
+    exception = _short(name) or "", _first_line(said or "")[:_MAX_TEXT]
+    return Sign(text, exception, _frames(stack[-65_536:], 200 if is_text(record) else 20))
+
+
+def has_exception(record: Record) -> bool:
+    return bool(record.exception_type) or TRACEBACK in record.message
 
 
 def is_text(record: Record) -> bool:
@@ -98,7 +109,7 @@ class Originals(Generic[T]):
 
     def add(self, item: T, look: Look, sign: Sign) -> None:
         self._lengths.add(len(sign.text))
-        for key in (sign.text, *([sign.exception] if sign.exception else ())):
+        for key in {sign.text, sign.text.partition("\n")[0], sign.exception} - {None}:
             self._index[key].append((item, look, sign))
 
     def of(self, look: Look, sign: Sign, printed: bool) -> Iterator[tuple[T, Sign]]:
@@ -120,6 +131,8 @@ class Originals(Generic[T]):
                 whole_words = end - start == _MAX_TEXT or not text[end : end + 1].isalnum()
                 if end <= len(text) and end - start < len(text) and whole_words:
                     yield text[start:end]
+        if text.endswith((":", "-", "|", "]")):  # the message begins on the next line
+            yield ""
 
 
 def count(records: Iterable[Record]) -> int:

@@ -87,7 +87,7 @@ def gather(
     bridged = any(channel == "python" for _, channel in census.counts)
     # The logging bridge saw the level of some printed lines, such as a warning's traceback.
     others = everything() if bridged and grouping.has_tracebacks() else ()
-    harmless = (r for r in others if r.exception_type and r.channel == "python" and r.severity < ERROR)
+    harmless = (r for r in others if r.channel == "python" and r.severity < ERROR and echoes.has_exception(r))
     evidence.errors, evidence.overflow = grouping.errors(harmless), grouping.overflow
     if any(scenario.end and scenario.end.cut_short == "interrupt" for scenario in evidence.scenarios):
         evidence.errors = [error for error in evidence.errors if error.first.exception_type != "KeyboardInterrupt"]

@@ -11,6 +11,7 @@ from sandtrace._distro.capture import subscribe
 from sandtrace._logs.lines import LineReader
 from sandtrace._logs.record import Record
 from sandtrace._logs.selection import Census, Selection
+from sandtrace._loop.echoes import has_exception
 from sandtrace._loop.evidence import gather
 from sandtrace._loop.text import counted, one_line
 from sandtrace._loop.verdict import Terms, judge
@@ -62,7 +63,7 @@ class Gate:
 
     def _keep(self, record: Record) -> None:
         # A warning's traceback is kept so that its printed copy is not taken for a crash.
-        if record.exception_type or _NOTABLE.matches(record):
+        if has_exception(record) or _NOTABLE.matches(record):
             self._records.append(record)
 
     def _printed(self, report: pytest.TestReport) -> Iterator[Record]:
