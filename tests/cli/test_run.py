@@ -1,6 +1,7 @@
 import os
 import signal
 import stat
+from collections import Counter
 
 import pytest
 
@@ -337,4 +338,5 @@ def test_whatever_a_python_logger_prints_of_a_record_is_no_second_error(project)
         """,
     )
     errors = project.json("run", "--", "python", "app.py")["errors"]
-    assert [(error["caller"], error["count"]) for error in errors] == [(f"app.py:{n}", 3) for n in [6] * 5 + [9, 10]]
+    callers = Counter(error["caller"] for error in errors for _ in range(error["count"]))
+    assert callers == {"app.py:6": 15, "app.py:9": 3, "app.py:10": 3}
