@@ -9,6 +9,8 @@ import pytest
 from deepagents.backends import CompositeBackend, LocalShellBackend
 from deepagents.backends.protocol import ExecuteResponse, execute_accepts_timeout
 from deepagents.backends.sandbox import BaseSandbox
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -151,6 +153,20 @@ def test_a_reviewers_refusal_is_a_violation(recording):
     agent.invoke(GO, thread)
     agent.invoke(Command(resume={"decisions": [{"type": "reject"}]}), thread)
     assert (recording.audit_types, texts(recording)) == (["violation"], ["shred nothing"])
+
+
+async def test_a_refusal_by_the_tool_or_a_middleware_is_a_violation(recording):
+    @wrap_tool_call
+    def policy(request, handler):
+        if "shred" in request.tool_call["args"].get("command", ""):
+            return ToolMessage("not here", tool_call_id=request.tool_call["id"], status="error")
+        return handler(request)
+
+    calls = [("execute", {"command": "make", "timeout": 10**6}), ("read_file", {"file_path": "/missing"}), "exit 3"]
+    coder([*calls, "shred nothing"], local_backend(), middleware=[policy]).invoke(GO)
+    await coder(calls, local_backend()).ainvoke(GO)
+    assert texts(recording) == ["make", "exit 3", "shred nothing", "make", "exit 3"]
+    assert recording.outcomes == ["denied", "nonzero", "denied", "denied", "nonzero"]
 
 
 def test_a_session_ends_with_its_backend(recording):

@@ -114,6 +114,22 @@ def test_an_approvers_refusal_is_a_violation(recording):
     assert recording.commands[0].attributes["sandbox.command"] == "shred nothing"
 
 
+def test_the_python_tools_code_is_on_record_whether_run_or_rejected(recording):
+    call = ("python", {"code": "raise SystemExit(3)"})
+    evaluate([call])
+    evaluate([call], approval=[ApprovalPolicy(auto_approver("reject"), "python")])
+    assert recording.outcomes == ["nonzero", "denied"]
+    texts = {span.attributes["sandbox.command"] for span in recording.commands}
+    assert texts == {"python3 - <<'EOF'\nraise SystemExit(3)\nEOF"}
+
+
+async def test_input_is_recorded_only_where_it_is_a_script(recording):
+    async with sample_sandbox():
+        await sandbox().exec(["sh"], b"exit 3")
+        await sandbox().exec(["cat"], input="private-matter")
+    assert [span.attributes["sandbox.command"] for span in recording.commands] == ["sh <<'EOF'\nexit 3\nEOF", "cat"]
+
+
 def test_a_samples_time_limit_cancels_its_command(recording):
     log = evaluate(["exec sleep 60"], time_limit=5)
     assert log.samples[0].limit.type == "time"

@@ -53,6 +53,34 @@ async def test_a_command_that_outlives_its_tool_call_keeps_one_span(recording):
     assert "last" in printed
 
 
+async def test_what_the_agent_types_into_a_shell_is_on_record(recording):
+    def typing(chars, number):
+        def answer(call):
+            arguments = {"session_id": int(re.search(r"session ID (\d+)", str(call.input))[1]), "chars": chars}
+            wait = {"yield_time_ms": 30_000 if "exit" in chars else 250}
+            return [function_call("write_stdin", arguments | wait, call_id=f"call_{number}")]
+
+        return {"responder": answer}
+
+    shell = exec_command("sh", tty=True, yield_time_ms=250, workdir=".")
+    await run(coder([shell, typing("touch made\n", 1), typing("\n", 2), typing("exit 3\n", 3)]))
+    names = ("sandbox.command", "gen_ai.tool.name", "process.exit.code")
+    assert {tuple(map(span.attributes.get, names)) for span in recording.commands} == {
+        ("sh", "exec_command", 3),
+        ("touch made", "write_stdin", None),
+        ("exit 3", "write_stdin", None),
+    }
+    assert recording.audit_types == ["start", "exec", "exec", "exec", "stop"]
+    assert recording.hooks.names == ["start", "exec_start", "exec_end", "stop"]
+
+
+async def test_a_working_directory_outside_the_workspace_is_a_violation(recording):
+    result = await run(coder([exec_command("ls", workdir="../..")]))
+    assert "Invalid workdir" in str(result.to_input_list())
+    assert recording.audit_types == ["start", "violation", "stop"]
+    assert recording.commands[0].attributes["sandbox.command"] == "ls"
+
+
 async def test_a_command_that_is_still_running_ends_with_the_sandbox(recording):
     await run(coder([exec_command("sleep 60", yield_time_ms=250)]))
     assert recording.outcomes == ["cancelled"]

@@ -39,6 +39,7 @@ HOSTS = (
         "openai_agents",
         (
             "agents.run_internal.tool_execution",
+            "agents.sandbox.capabilities.tools.shell_tool",
             "agents.sandbox.runtime",
             "agents.sandbox.session.base_sandbox_session",
             "agents.sandbox.session.sandbox_client",

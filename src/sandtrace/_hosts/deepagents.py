@@ -3,8 +3,9 @@
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -19,6 +20,7 @@ from sandtrace._hosts.translate import (
     async_chore,
     chore,
     in_chore,
+    metered_if_from,
     setting,
     wrap_implementations,
 )
@@ -27,10 +29,18 @@ from sandtrace._sandbox.guard import guard
 from sandtrace._sandbox.session import Sandbox
 
 _FILE_OPERATIONS = ("ls", "read", "write", "edit", "delete", "grep", "glob", "upload_files", "download_files")
+_LOCAL = "deepagents.backends.local_shell"
 _TIMEOUT = 124
 _COULD_NOT_RUN = re.compile(r"Error(?: executing command \((\w+)\))?: (.*)", re.DOTALL)
 
-_request: ContextVar[Any] = ContextVar("sandtrace.deepagents.request", default=None)
+
+@dataclass
+class _ToolCall:
+    request: Any
+    reached_a_backend: bool = False
+
+
+_current_call: ContextVar[_ToolCall | None] = ContextVar("sandtrace.deepagents.tool_call", default=None)
 _lifetimes = Lifetimes(lambda backend: _describe(backend))
 
 
@@ -58,11 +68,11 @@ def _patch_backends(base: type, patches: Patches) -> None:
 
 def _execute(wrapped: Any, backend: Any, args: Args, kwargs: Options) -> Any:
     if delegating := current_command():
-        with _metered(delegating, wrapped):
+        with metered_if_from(_LOCAL, wrapped, delegating):
             return wrapped(*args, **kwargs)
     sandbox = _lifetimes.of(backend)
     lend(backend, sandbox, sandbox.ready).wait()
-    with _under_the_tool_span(), _command(sandbox, args, kwargs) as command, _metered(command, wrapped):
+    with _under_the_tool_span(), _command(sandbox, args, kwargs) as command, metered_if_from(_LOCAL, wrapped, command):
         return _finish(command, wrapped(*args, **kwargs))
 
 
@@ -76,11 +86,6 @@ async def _aexecute(wrapped: Any, backend: Any, args: Args, kwargs: Options) -> 
             return _finish(command, await wrapped(*args, **kwargs))
 
 
-def _metered(command: Command, execute: Any) -> AbstractContextManager[Any]:
-    """Any other backend's child process may be a mere client, such as `docker` or `ssh`."""
-    return command.metered() if execute.__module__ == "deepagents.backends.local_shell" else nullcontext()
-
-
 def _describe(backend: Any) -> Sandbox:
     try:
         sandbox_id = backend.id
@@ -91,14 +96,19 @@ def _describe(backend: Any) -> Sandbox:
 
 def _command(sandbox: Sandbox, args: Args, kwargs: Options) -> Command:
     names: Options = {}
-    runtime = getattr(request := _request.get(), "runtime", None)
-    if runtime:
+    runtime = None
+    if call := _current_call.get():
+        call.reached_a_backend = True
         with guard:
-            names = {"tool_name": request.tool_call["name"], "tool_call_id": request.tool_call["id"]}
+            names, runtime = _names(call.request.tool_call), call.request.runtime
             names["agent_name"] = runtime.config.get("metadata", {}).get("lc_agent_name")
     command = sandbox.command(str(argument(args, kwargs, 0, "command")), housekeeping=in_chore.get(), **names)
     command.context = runtime
     return command
+
+
+def _names(tool_call: Any) -> Options:
+    return {"tool_name": tool_call["name"], "tool_call_id": tool_call["id"]}
 
 
 def _finish(command: Command, result: Any) -> Any:
@@ -133,23 +143,35 @@ def _under_the_tool_span() -> Iterator[None]:
         yield
 
 
-def _tool_call(wrapped: Any, _: Any, args: Args, kwargs: Options) -> Any:
-    with setting(_request, argument(args, kwargs, 0, "request")):
-        return wrapped(*args, **kwargs)
+def _tool_call(wrapped: Any, middleware: Any, args: Args, kwargs: Options) -> Any:
+    with setting(_current_call, call := _ToolCall(argument(args, kwargs, 0, "request"))):
+        return _deny_if_refused(middleware, call, wrapped(*args, **kwargs))
 
 
-async def _atool_call(wrapped: Any, _: Any, args: Args, kwargs: Options) -> Any:
-    with setting(_request, argument(args, kwargs, 0, "request")):
-        return await wrapped(*args, **kwargs)
+async def _atool_call(wrapped: Any, middleware: Any, args: Args, kwargs: Options) -> Any:
+    with setting(_current_call, call := _ToolCall(argument(args, kwargs, 0, "request"))):
+        return _deny_if_refused(middleware, call, await wrapped(*args, **kwargs))
+
+
+def _deny_if_refused(middleware: Any, call: _ToolCall, answer: Any) -> Any:
+    """The tool turns down too long a timeout, and a later middleware may answer in the tool's place."""
+    with guard:
+        refused = not call.reached_a_backend and getattr(answer, "status", None) == "error"
+        if refused and any(call.request.tool is tool for tool in middleware.tools):
+            _deny(call.request.tool_call, answer.text)
+    return answer
 
 
 def _decision(wrapped: Any, _: Any, args: Args, kwargs: Options) -> Any:
-    """A reviewer turns the tool call down where no backend is in sight, so the violation names none."""
     result = wrapped(*args, **kwargs)
     with guard:
         decision, call = argument(args, kwargs, 0, "decision"), argument(args, kwargs, 1, "tool_call")
-        if decision["type"] == "reject" and call["name"] == "execute" and "command" in call["args"]:
-            text = str(call["args"]["command"])
-            command = Sandbox("unknown").command(text, tool_name=call["name"], tool_call_id=call["id"])
-            command.deny(decision.get("message") or "rejected by a reviewer")
+        if decision["type"] == "reject":
+            _deny(call, decision.get("message") or "rejected by a reviewer")
     return result
+
+
+def _deny(tool_call: Any, reason: str) -> None:
+    """No backend has heard of the command, so the violation names none."""
+    if tool_call["name"] == "execute" and "command" in tool_call["args"]:
+        Sandbox("unknown").command(str(tool_call["args"]["command"]), **_names(tool_call)).deny(reason)

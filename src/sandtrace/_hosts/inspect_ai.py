@@ -21,6 +21,8 @@ from sandtrace._hosts.translate import (
     argument,
     async_chore,
     in_chore,
+    metered_if_from,
+    runs_its_input,
     script_or_argv,
     setting,
     wrap_implementations,
@@ -29,7 +31,8 @@ from sandtrace._sandbox.command import Command, current_command
 from sandtrace._sandbox.guard import guard
 from sandtrace._sandbox.session import Sandbox
 
-_ENV = 3  # the position of `env` in `exec`
+_INPUT, _ENV = 1, 3  # positions in `exec`
+_LOCAL = "inspect_ai.util._sandbox.local"
 
 
 @dataclass
@@ -123,23 +126,29 @@ async def _exec(wrapped: Any, provider: Any, args: Args, kwargs: Options) -> Any
         # The library keeps its polling out of the transcript.
         with setting(in_chore, in_chore.get() or not getattr(provider, "_events_enabled", lambda: True)()):
             return await wrapped(*args, **kwargs)
-    local = wrapped.__module__ == "inspect_ai.util._sandbox.local"
     if delegating := current_command():
-        return await _call(delegating, local, wrapped, args, kwargs)
-    async with await _command(provider, script_or_argv(argument(args, kwargs, 0, "cmd"))) as command:
-        if not local:
+        with metered_if_from(_LOCAL, wrapped, delegating):
+            return await wrapped(*args, **kwargs)
+    text = _text(argument(args, kwargs, 0, "cmd"), argument(args, kwargs, _INPUT, "input"))
+    async with await _command(provider, text) as command:
+        if wrapped.__module__ != _LOCAL:
             args, kwargs = _with_variables(args, kwargs, command.environment)
-        result = await _call(command, local, wrapped, args, kwargs)
+        with metered_if_from(_LOCAL, wrapped, command):
+            result = await wrapped(*args, **kwargs)
         with guard:
             command.finish(result.returncode, stdout=result.stdout, stderr=result.stderr)
     return result
 
 
-async def _call(command: Command, local: bool, wrapped: Any, args: Args, kwargs: Options) -> Any:
-    if not local:
-        return await wrapped(*args, **kwargs)
-    with command.metered():
-        return await wrapped(*args, **kwargs)
+def _text(argv: Any, fed: object) -> Any:
+    """A script that comes as input, as the `python` tool's does, is part of the command. Other input is data."""
+    text = script_or_argv(argv)
+    if fed:
+        with guard:
+            line = text if isinstance(text, str) else " ".join(text)
+            if runs_its_input(line):
+                return f"{line} <<'EOF'\n{fed.decode(errors='replace') if isinstance(fed, bytes) else fed}\nEOF"
+    return text
 
 
 def _with_variables(args: Args, kwargs: Options, variables: dict[str, str]) -> tuple[Args, Options]:
@@ -178,6 +187,8 @@ async def _call_tool(wrapped: Any, _: None, args: Args, kwargs: Options) -> Any:
 def _deny_if_rejected(call: Any, error: Exception) -> None:
     """An approver turns the tool call down before any sandbox hears of it."""
     rejected = type(error).__name__ in ("ToolApprovalError", "TerminateSampleError")
-    if rejected and call.function == "bash" and (sample := _sample.get()) and sample.sandboxes:
+    if rejected and call.function in ("bash", "python") and (sample := _sample.get()) and sample.sandboxes:
         default = next(iter(sample.sandboxes.values()))
-        default.command(str(call.arguments.get("command")), **_names(call)).deny(str(error))
+        given = call.arguments
+        text = given.get("command") if call.function == "bash" else _text(["python3", "-"], given.get("code"))
+        default.command(str(text), **_names(call)).deny(str(error))

@@ -6,7 +6,7 @@ Commands are caught at the backend, since the library's own bypass the `SandboxS
 import json
 import re
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from sandtrace._hosts.translate import (
     async_chore,
     in_chore,
     manifest_hash,
+    runs_its_input,
     script_or_argv,
     setting,
     wrap_implementations,
@@ -41,12 +42,18 @@ class _Run(NamedTuple):
     agent: Any
 
 
+class _Terminal(NamedTuple):
+    command: Command
+    output: list[bytes]
+    runs_its_input: bool
+
+
 class _Session(Sandbox):
     """The core's handle, with what has to be remembered between the library's calls."""
 
     def __init__(self, backend_id: str) -> None:
         super().__init__(backend_id)
-        self.terminals: dict[int, tuple[Command, list[bytes]]] = {}
+        self.terminals: dict[int, _Terminal] = {}
         self.handled_outside = sys.exception()
         self.error: BaseException | None = None
         with guard:
@@ -101,6 +108,8 @@ def patch(module: ModuleType, patches: Patches) -> None:
             patches.wrap(module, "_invoke_function_tool_with_metadata", _invoke_tool)
             patches.wrap(module, "_execute_tool_input_guardrails", _guardrails)
             patches.wrap(module, "resolve_approval_rejection_message", _rejection)
+        case "shell_tool":
+            patches.wrap(module.ExecCommandTool, "_prepare_command", _prepare_command)
         case "_processor":
             patches.wrap(module.OpenInferenceTracingProcessor, "on_span_start", _openinference_span)
 
@@ -268,7 +277,8 @@ async def _pty_start(wrapped: Any, session: Any, args: Args, kwargs: Options) ->
     with command.running():
         update = await wrapped(*args, **kwargs)
     if update.exit_code is None and update.process_id is not None:
-        _session_of(session).terminals[update.process_id] = command, [update.output]
+        interprets = runs_its_input(_WORKDIR.sub("", " ".join(map(str, args))))
+        _session_of(session).terminals[update.process_id] = _Terminal(command, [update.output], interprets)
     else:
         command.finish(update.exit_code, stdout=update.output)
         await command.ended()
@@ -276,15 +286,17 @@ async def _pty_start(wrapped: Any, session: Any, args: Args, kwargs: Options) ->
 
 
 async def _pty_write(wrapped: Any, session: Any, args: Args, kwargs: Options) -> Any:
-    update = await wrapped(*args, **kwargs)
-    terminals, number = _session_of(session).terminals, kwargs.get("session_id", 0)
-    if _backend(session) is session and number in terminals:
-        command, output = terminals[number]
-        output.append(update.output)
-        if update.exit_code is not None:
-            del terminals[number]
-            command.finish(update.exit_code, stdout=b"".join(output))
-            await command.ended()
+    sandbox, number, typed = _session_of(session), kwargs.get("session_id", 0), str(kwargs.get("chars", ""))
+    if current_command() or _backend(session) is not session or not (terminal := sandbox.terminals.get(number)):
+        return await wrapped(*args, **kwargs)
+    is_command = terminal.runs_its_input and typed.strip()
+    async with _in_tool_call(sandbox, typed.strip(), _tool_call.get(), hooks=False) if is_command else nullcontext():
+        update = await wrapped(*args, **kwargs)
+    terminal.output.append(update.output)
+    if update.exit_code is not None and number in sandbox.terminals:
+        del sandbox.terminals[number]
+        terminal.command.finish(update.exit_code, stdout=b"".join(terminal.output))
+        await terminal.command.ended()
     return update
 
 
@@ -296,7 +308,7 @@ async def _pty_terminate_all(wrapped: Any, session: Any, args: Args, kwargs: Opt
 async def _end_terminals(sandbox: _Session, backend: Any) -> None:
     """A command may have printed, or ended by itself, since the agent last asked."""
     while sandbox.terminals:
-        number, (command, output) = sandbox.terminals.popitem()
+        number, (command, output, _) = sandbox.terminals.popitem()
         entry = getattr(backend, "_pty_processes", {}).get(number)
         code = getattr(getattr(entry, "process", None), "returncode", getattr(entry, "exit_code", None))
         with guard:
@@ -309,6 +321,16 @@ async def _end_terminals(sandbox: _Session, backend: Any) -> None:
 async def _invoke_tool(wrapped: Any, _: None, args: Args, kwargs: Options) -> Any:
     with setting(_tool_call, kwargs.get("context")):
         return await wrapped(*args, **kwargs)
+
+
+def _prepare_command(wrapped: Any, tool: Any, args: Args, kwargs: Options) -> Any:
+    """The tool refuses a working directory outside the workspace."""
+    try:
+        return wrapped(*args, **kwargs)
+    except Exception as error:
+        with guard:
+            _in_tool_call(_session_of(tool.session), args[0].cmd, _tool_call.get()).deny(str(error))
+        raise
 
 
 async def _guardrails(wrapped: Any, _: None, args: Args, kwargs: Options) -> Any:

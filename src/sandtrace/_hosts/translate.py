@@ -4,18 +4,20 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from inspect import isfunction
 from typing import Any, TypeVar
 
 from sandtrace._hosts.patching import Patches, Wrapper
+from sandtrace._sandbox.command import Command
 
 T = TypeVar("T")
 Args = tuple[Any, ...]
 Options = dict[str, Any]
 
 _SHELL_CALL = re.compile(r"(?:/usr)?(?:/bin/)?(?:ba|da|z)?sh (?:--login |-l )?-l?c")
+_INTERPRETER = re.compile(r"\s*(?:exec )?(?:[\w./-]*/)?(?:(?:ba|da|z)?sh|python[\d.]*|node)(?: -[\w-]*)*\s*")
 
 in_chore = ContextVar("sandtrace.in_chore", default=False)
 
@@ -59,6 +61,16 @@ def script_or_argv(argv: Sequence[Any]) -> str | Sequence[Any]:
     if isinstance(argv, list | tuple) and 3 <= len(argv) <= 4 and _SHELL_CALL.fullmatch(" ".join(map(str, argv[:-1]))):
         return str(argv[-1])
     return argv
+
+
+def runs_its_input(line: str) -> bool:
+    """A shell or interpreter without a script: what it does shows only in what it is fed."""
+    return bool(_INTERPRETER.fullmatch(line))
+
+
+def metered_if_from(module: str, method: Any, command: Command) -> AbstractContextManager[None]:
+    """Only the library's local backend is measured: another's child process may be a mere client, such as `ssh`."""
+    return command.metered() if method.__module__ == module else nullcontext()
 
 
 def manifest_hash(manifest: Any) -> str:

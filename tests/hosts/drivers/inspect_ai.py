@@ -6,7 +6,7 @@ from inspect_ai._eval.task import sandbox as lifecycle
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import generate, use_tools
-from inspect_ai.tool import bash
+from inspect_ai.tool import bash, python
 from inspect_ai.util import SandboxEnvironmentSpec, sandbox
 
 from tests.hosts.driver import HostDriver, Result
@@ -14,11 +14,10 @@ from tests.hosts.driver import HostDriver, Result
 MODEL = "mockllm/model"
 
 
-def scripted_model(commands):
-    outputs = [
-        ModelOutput.for_tool_call(MODEL, "bash", {"command": command}, tool_call_id=f"call_{number}")
-        for number, command in enumerate(commands)
-    ]
+def scripted_model(calls):
+    """A call is a command, or (tool, arguments)."""
+    calls = [("bash", {"command": call}) if isinstance(call, str) else call for call in calls]
+    outputs = [ModelOutput.for_tool_call(MODEL, *call, tool_call_id=f"call_{n}") for n, call in enumerate(calls)]
     outputs.append(ModelOutput.from_content(MODEL, "done"))
     for output in outputs:
         output.usage = ModelUsage()  # else the library downloads a tokenizer
@@ -28,7 +27,7 @@ def scripted_model(commands):
 def evaluate(commands=(), *, solver=None, samples=None, provider="local", **options):
     """The eval's log."""
     task = inspect_ai.Task(
-        dataset=samples or [Sample("go")], solver=solver or [use_tools(bash()), generate()], sandbox=provider
+        dataset=samples or [Sample("go")], solver=solver or [use_tools(bash(), python()), generate()], sandbox=provider
     )
     with tempfile.TemporaryDirectory() as logs:
         (log,) = inspect_ai.eval(task, model=scripted_model(commands), display="none", log_dir=logs, **options)
