@@ -30,6 +30,7 @@ jobs:
           SANDTRACE_RUN_ID: ${{ steps.name.outputs.run-id }}
           SANDTRACE_ENDPOINT: ${{ vars.SANDTRACE_ENDPOINT }}
           SANDTRACE_ENDPOINT_HEADERS: Authorization=Bearer ${{ secrets.COLLECTOR_TOKEN }}
+          OTEL_EXPORTER_OTLP_HEADERS: Authorization=Bearer%20${{ secrets.COLLECTOR_TOKEN }}  # for traces and metrics
 
   gate:
     needs: end-to-end

@@ -17,6 +17,7 @@ exporters:
       storage: file_storage
       queue_size: 100000
       batch: {sizer: bytes, min_size: 500000, max_size: 3000000, flush_timeout: 200ms}
+    # This exporter retries a refusal such as 429, but is known to drop a batch when OpenSearch is unreachable.
     retry_on_failure: {enabled: true, initial_interval: 1s, max_interval: 5s, max_elapsed_time: 0}
 
 service:

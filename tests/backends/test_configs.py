@@ -1,6 +1,8 @@
 """The shipped Collector configs are valid, and do what they say."""
 
 import re
+import subprocess
+import sys
 import time
 
 import grpc
@@ -12,7 +14,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2_grpc import LogsServ
 from sandtrace._logs import otlp
 from sandtrace._logs.levels import ERROR, INFO
 from sandtrace._logs.record import Record
-from tests.backends.programs import CONFIGS, FULL_COLLECTOR, Collector, VictoriaLogs, with_stand_in
+from tests.backends.programs import CONFIGS, FULL_COLLECTOR, Collector, VictoriaLogs, installed, with_stand_in
 from tests.project import Project, log_line, wait_for
 from tests.stores_remote.doubles.loki import Loki
 from tests.stores_remote.doubles.server import Double, Reply, value_of
@@ -109,6 +111,17 @@ class TestAllOverlaysTogether:
         wait_for(lambda: "deep" in {entry[1] for entry in loki.entries["fake"]})
 
 
+@pytest.mark.parametrize(
+    "command", ["docker-compose --file compose.yaml config --quiet", "actionlint github-workflow.yaml"]
+)
+def test_the_compose_file_and_the_workflow_are_valid(command):
+    program, *arguments = command.split()
+    done = subprocess.run(
+        [installed(f"checkers/bin/{program}"), *arguments], cwd=CONFIGS, env=VARIABLES, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
 def test_the_compose_file_s_collector_is_valid_and_published_on_loopback(tmp_path):
     services = load("compose.yaml")["services"]
     assert {port.partition(":")[0] for service in services.values() for port in service["ports"]} == {"127.0.0.1"}
@@ -126,7 +139,8 @@ def test_the_workflow_s_gate_ignores_an_excuse_that_the_branch_adds(project, tmp
 
     workflow = load("github-workflow.yaml")["jobs"]
     project.write("app.log", log_line("error", "failed"))
-    project.write("Makefile", b"e2e:\n\t@cat app.log\n")
+    project.write("Makefile", f"e2e:\n\t@cat app.log\n\t@{sys.executable} traced.py\n".encode())
+    project.write("traced.py", "from opentelemetry import trace\ntrace.get_tracer('shop').start_span('pay').end()")
     project.commit()
     gate = Project(tmp_path / "gate")
     project.git("clone", ".", gate.path)
@@ -145,6 +159,7 @@ def test_the_workflow_s_gate_ignores_an_excuse_that_the_branch_adds(project, tmp
             "secrets.COLLECTOR_TOKEN": "t0ken",
             "secrets.SANDTRACE_STORE_HEADERS": "",
         }
-        assert step("end-to-end", project).returncode == 0
+        scenario = step("end-to-end", project)
+        assert (scenario.returncode, "not delivered" in scenario.stderr) == (0, False)
         done = step("gate", gate)
     assert (done.returncode, done.stdout) == (1, "?: failed (1)\n")

@@ -26,7 +26,9 @@ def given_or(double, variable):
 @contextlib.contextmanager
 def feeding(folder, product, url, layout, index="sandtrace-logs"):
     """The product's index behind a Collector, with the real exporter where the Collector has it."""
-    with exporter.Exporter(layout, f"{url}/{index}") as stand_in:
+    # The elasticsearch exporter writes only to data streams. OpenSearch does not know the parameter that says so.
+    strict = product == "elasticsearch" and index == "sandtrace-logs"
+    with exporter.Exporter(layout, f"{url}/{index}", require_data_stream=strict) as stand_in:
         if FULL_COLLECTOR and index == "sandtrace-logs":
             collector = Collector(folder, f"{product}.yaml", **{f"{product.upper()}_URL": url})
         else:
@@ -71,8 +73,7 @@ class TestElasticsearch(RemoteConformance):
     @classmethod
     def deployment(cls, tmp_path_factory):
         with given_or(Elasticsearch(), "SANDTRACE_TEST_ELASTICSEARCH") as url:
-            if os.environ.get("SANDTRACE_TEST_ELASTICSEARCH"):
-                put(f"{url}/_index_template/sandtrace", template("elasticsearch"))
+            put(f"{url}/_index_template/sandtrace", template("elasticsearch"))
             with feeding(tmp_path_factory.mktemp("elasticsearch"), "elasticsearch", url, exporter.otel) as deployment:
                 yield deployment
 
@@ -91,8 +92,9 @@ class TestOtelLayoutOnOpenSearch(RemoteConformance):
     @pytest.fixture(scope="class")
     @classmethod
     def deployment(cls, opensearch, tmp_path_factory):
-        index = json.dumps(template("elasticsearch")["template"])
-        put(f"{opensearch.url}/otel", json.loads(index.replace('"flattened", "ignore_above": 4096', '"flat_object"')))
+        text = json.dumps(template("elasticsearch") | {"index_patterns": ["otel"]})
+        text = text.replace('"flattened", "ignore_above": 4096', '"flat_object"')
+        put(f"{opensearch.url}/_index_template/otel", json.loads(text))
         with feeding(tmp_path_factory.mktemp("otel"), "elasticsearch", opensearch.url, exporter.otel, "otel") as fed:
             yield fed
 

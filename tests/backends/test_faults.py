@@ -93,10 +93,30 @@ def test_a_record_that_the_backend_drops_silently_gives_verdict_3(project, colle
     assert "Dropping" not in collector.output()
 
 
-def test_a_field_named_like_the_severity_hides_no_error(project, collector):
-    fields = {"severity_number": 9, "severity_text": "INFO", "_msg": "fine", "_time": "never"}
-    export(collector.url, numbered("r", Record(severity=ERROR, message="failed", fields=fields)))
-    assert outcome(project.json("check", "--run", "r")) == (1, True, ["?: failed (1)"])
+def test_fields_and_messages_like_the_store_s_own_change_nothing(project, store, collector):
+    fields = [
+        {"severity_number": 9, "severity_text": "INFO", "_msg": "fine", "_time": "never"},
+        {"service.name": "billing"},
+        {"service": {"name": "billing"}},
+        {},
+    ]
+    message = "missing _msg field in the reply"
+    records = [Record(0, ERROR, message, service="shop", request_id="req-1", fields=each) for each in fields]
+    request = otlp.encode(numbered("r", *records))
+    structured = request.resource_logs[0].scope_logs[0].log_records[-1].body.kvlist_value
+    for name, text in {"message": message, "service.name": "billing"}.items():
+        structured.values.add(key=name).value.string_value = text
+    headers = {"Content-Type": "application/x-protobuf"}
+    urllib3.request("POST", f"{collector.url}/v1/logs", body=request.SerializeToString(), headers=headers)
+    verdict = project.json("check", "--run", "r")
+    assert store.process.poll() is None
+    assert (outcome(verdict), verdict["errors"][0]["service"]) == ((4, True, [f"?: {message} (4)"]), "shop")
+    assert [event["fields"] for event in project.json("around", "req-1", "--run", "r")["events"]] == [
+        {"app_msg": "fine", "app_time": "never"},
+        {"app_service_name": "billing"},
+        {"app_service.name": "billing"},
+        {"app_service.name": "billing"},
+    ]
 
 
 def test_a_refused_login_and_a_wrong_tenant_are_named(project, tmp_path):

@@ -13,7 +13,7 @@ import pytest
 from sandtrace import query
 from sandtrace._logs.levels import ERROR, INFO
 from sandtrace._logs.record import Record
-from tests.project import Project, codes
+from tests.project import Project, codes, wait_for
 from tests.stores_remote import scenario
 from tests.stores_remote.producers import export, numbered
 
@@ -141,13 +141,25 @@ class RemoteConformance(Conformance):
         verdict = check(since=since, wait=0)
         assert (verdict["records"], verdict["errors"][0]["count"], verdict["complete"]) == (6, 3, True)
 
+    def test_a_span_of_time_tells_a_producer_s_older_records_from_lost_ones(self, deployment, check):
+        run_id, since = uuid.uuid4().hex, datetime.now(UTC)
+        older = Record(time.time_ns() - 600 * 10**9, ERROR, "older")
+        export(deployment.endpoint, numbered(run_id, older, Record(severity=INFO, message="ok")))
+        verdict = check(run_id=run_id, since=since)
+        assert (verdict["exit_code"], verdict["records"], verdict["complete"]) == (0, 1, True)
+        _lost, *rest = numbered(run_id, Record(severity=ERROR, message="lost"), Record(severity=INFO, message="ok"))
+        export(deployment.endpoint, rest)
+        wait_for(lambda: check(run_id=run_id, since=since, wait=0)["records"] == 2)
+        assert codes(check(run_id=run_id, since=since, wait=0)) == ["records_missing"]
+
     def test_a_producer_without_numbers_is_read_once_the_store_is_quiet(self, deployment, check):
         run_id = uuid.uuid4().hex
         fields = {"requestId": "req-7", "code.filepath": "pay.js", "code.lineno": 3}
         export(deployment.endpoint, [Record(time.time_ns(), ERROR, "failed", run_id=run_id, fields=fields)] * 2)
         verdict = check(run_id=run_id)
         assert (codes(verdict)[-1], verdict["complete"]) == ("errors_found", None)
-        assert [(e["caller"], e["count"], e["request_ids"]) for e in verdict["errors"]] == [("pay.js:3", 2, ["req-7"])]
+        n = 1 if deployment.language == "LogQL" else 2  # Loki keeps one of equal entries
+        assert [(e["caller"], e["count"], e["request_ids"]) for e in verdict["errors"]] == [("pay.js:3", n, ["req-7"])]
 
     def test_a_record_sent_directly_shows_its_own_fields_and_not_the_resource_s(self, deployment, check, project):
         run_id, fields = uuid.uuid4().hex, {"order_id": "7", "sandbox.backend": "vm"}

@@ -133,7 +133,8 @@ def test_loki_pages_through_ties_that_only_their_lines_tell_apart(monkeypatch, c
         assert sorted(record.message for record in store.records(Selection("r"))) == sorted(lines)
         counts = store.query('sum by (sandtrace_run_id) (count_over_time({service_name=~".+"}[1h]))')
         assert list(counts) == [{"sandtrace_run_id": "r", "value": "100"}]
-        export(f"{loki.url}/otlp", [Record(now, INFO, "same", run_id="alike")] * 11)
+        export(f"{loki.url}/otlp", [Record(now, INFO, "same", run_id="alike")])
+        loki.entries["fake"] += loki.entries["fake"][-1:] * 10
         assert "no query can tell apart" in cause(f"loki+{loki.url}", run_id="alike")
 
 
@@ -154,6 +155,11 @@ def test_credentials_are_sent_and_never_printed(project):
         ("/select/logsql/query", f"Basic {login}", "tenant-42", None),
         ("/v1/logs", f"Basic {login}", None, "s3cret-key"),
     }
+
+
+def test_a_token_in_the_place_of_a_user_is_never_printed(cause):
+    with Double(lambda _: Reply(500, "unknown user s3cret-token")) as server:
+        assert cause(f"loki+{server.url.replace('//', '//s3cret-token@')}").endswith("unknown user ***")
 
 
 def test_a_store_elsewhere_is_reached_through_the_environment_s_proxy(monkeypatch, cause):

@@ -43,8 +43,7 @@ def test_a_complete_producer_does_not_hide_one_that_is_yet_to_show():
 
 
 def test_unnumbered_records_that_keep_coming_until_the_deadline_are_incomplete():
-    record = Record(time.time_ns(), INFO, run_id="r")
-    census = census_of(*[[record]] * 100, wait=2)
+    census = census_of(*([Record(time.time_ns(), INFO, str(n), run_id="r")] for n in range(100)), wait=2)
     assert (census.missing, census.proven) == (["records were still arriving after 2 s; raise `wait`"], False)
 
 
@@ -66,10 +65,12 @@ FINAL, HEARTBEAT = count(SENT[0], 4, at=50), count(SENT[0], 4, final=False, at=1
         (Selection(since=25), [*SENT[1:], FINAL], None, True),
         (Selection(since=25), [SENT[1], SENT[3], FINAL], "1 of 3 records", True),
         (Selection(since=25), [count(SENT[0], 2, final=False, at=21), SENT[3], FINAL], "1 of 2 records", True),
-        (Selection(since=25), [*SENT[2:], FINAL], None, False),
+        (Selection(since=25), [*SENT[2:], FINAL], "2 of 4 records", True),
         (Selection(since=25), [*SENT, HEARTBEAT], None, True),
         (Selection(since=25), [*SENT, replace(HEARTBEAT, time=99)], "no final count", True),
-        (Selection(since=45), [SENT[1]], None, True),
+        # A producer that was running just before may have logged in that time.
+        (Selection(since=45), [SENT[1]], "no final count", True),
+        (Selection(since=55), [SENT[1], FINAL], None, True),
     ],
 )
 def test_what_the_numbers_prove(selection, records, missing, proven):

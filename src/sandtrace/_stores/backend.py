@@ -25,8 +25,8 @@ class Backend(Protocol):
     language: str  # its name, and an example
     scope: str  # what to check if nothing is found
 
-    def search(self, selection: Selection) -> Iterator[Record]:
-        """At least the selection's records, as often as they are stored."""
+    def search(self, selection: Selection, producer: str | None = None) -> Iterator[Record]:
+        """At least the selection's records, of one producer or of all, as often as they are stored."""
 
     def newest(self) -> Record | None:
         """The newest record that names a run."""

@@ -79,13 +79,15 @@ class Elasticsearch:
         self._index = unquote(index)
         self._search = f"/{quote(self._index, safe='*,')}/_search"
 
-    def search(self, selection: Selection) -> Iterator[Record]:
+    def search(self, selection: Selection, producer: str | None = None) -> Iterator[Record]:
         own = [*map(_exists, _attributes(sc.RECORD_EVENT)), _holds(_attributes(sc.RECORD_CHANNEL), "sandtrace")]
         routine = [{"range": {name: {"gte": 1, "lt": ERROR}}} for name in _SEVERITY]
         filters = {"all": [], "own": [_any(own)], "notable": [_any([*own, {"bool": {"must_not": routine}}])]}
         chosen = filters[selection.kind]
         if selection.run_id is not None:
             chosen.append(_holds(_attributes(sc.RUN_ID), selection.run_id))
+        if producer is not None:
+            chosen.append(_holds(_attributes(sc.PRODUCER_ID), producer))
         if selection.id is not None:
             chosen.append(_holds([*_TRACE_ID, *_attributes(*ID_NAMES)], selection.id))
         # Rounded outwards, since an index may keep only milliseconds.

@@ -54,10 +54,12 @@ class Loki:
     def __init__(self, url: str, access: Access) -> None:
         self.server = Server("Loki", url, access)
 
-    def search(self, selection: Selection) -> Iterator[Record]:
+    def search(self, selection: Selection, producer: str | None = None) -> Iterator[Record]:
         stages = [_STREAMS, *_KINDS[selection.kind]]
         if selection.run_id is not None:
             stages.append(f"{label(sc.RUN_ID)}={quoted(selection.run_id)}")
+        if producer is not None:
+            stages.append(f"{label(sc.PRODUCER_ID)}={quoted(producer)}")
         if selection.id is not None:
             names = dict.fromkeys(map(label, ("trace_id", *ID_NAMES)))
             stages.append(" or ".join(f"{name}={quoted(selection.id)}" for name in names))
@@ -115,7 +117,7 @@ class Loki:
 def _range(selection: Selection) -> tuple[int, int]:
     now = time.time_ns()
     # Loki takes a number of up to 10 digits for seconds.
-    start = now - _HISTORY if selection.since is None else max(selection.since, 10**10)
+    start = (selection.until or now) - _HISTORY if selection.since is None else max(selection.since, 10**10)
     return start, now + _HOUR if selection.until is None else selection.until + 1
 
 

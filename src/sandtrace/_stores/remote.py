@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sandtrace._config import ConfigError
@@ -60,13 +61,12 @@ class RemoteStore:
 
     def census(self, selection: Selection) -> Census:
         now, deadline = time.time_ns(), time.monotonic() + self.wait
-        wider = replace(selection, since=selection.since and max(selection.since - _LEAD_NS, 1))
         past, start, answered = None, time.monotonic(), bool(self.awaited)
         changed = start
         while True:
             began = time.monotonic()
             try:
-                tally = Tally(selection, self._distinct(wider), now, self.awaited)
+                tally = self._tally(selection, now)
                 answered = True
                 if not any(tally.sizes.values()):
                     raise self._absent(selection)
@@ -108,8 +108,16 @@ class RemoteStore:
                 raise
             raise ConfigError(f"{error}. {advice}") from None
 
-    def _distinct(self, selection: Selection) -> Iterator[Record]:
-        return filter(Numbering().add, filter(selection.matches, self._backend.search(selection)))
+    def _tally(self, selection: Selection, now: int) -> Tally:
+        if selection.since is None:
+            return Tally(selection, self._distinct(selection), now, self.awaited)
+        start = max(selection.since - _LEAD_NS, 2)
+        history = partial(self._distinct, replace(selection, since=None, until=start - 1))
+        return Tally(selection, self._distinct(replace(selection, since=start)), now, self.awaited, history)
+
+    def _distinct(self, selection: Selection, producer: str | None = None) -> Iterator[Record]:
+        found = (record for record in self._backend.search(selection, producer) if producer in (None, record.producer))
+        return filter(Numbering().add, filter(selection.matches, found))
 
     def _absent(self, selection: Selection) -> Incomplete:
         what = "that time" if selection.run_id is None else f"the run {selection.run_id!r}"

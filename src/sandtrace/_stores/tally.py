@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from sandtrace import _semconv as sc
@@ -26,8 +26,15 @@ class _Numbers:
 
 
 class Tally:
-    def __init__(self, selection: Selection, records: Iterable[Record], now: int, awaited: Iterable[str] = ()) -> None:
-        """`records` come once each, and may begin before the selection."""
+    def __init__(
+        self,
+        selection: Selection,
+        records: Iterable[Record],
+        now: int,
+        awaited: Iterable[str] = (),
+        history: Callable[[str], Iterable[Record]] = lambda _: (),
+    ) -> None:
+        """`records` come once each, and may begin before the selection. `history` gives a producer's older ones."""
         self.census = Census()
         self.sizes: Counter[Selection] = Counter()  # of the selection, for each kind of record
         self.past = 0  # records from before `now`: a busy store is quiet once these stop coming
@@ -51,6 +58,10 @@ class Tally:
                 for index, kind in enumerate(kinds):
                     sizes[index] += kind.matches(record)
         self.sizes.update(dict(zip(kinds, sizes, strict=True)))
+        for name, numbers in self._producers.items():
+            if numbers.lowest > 1 and not numbers.earlier:  # its first records are either older or lost
+                for record in history(name):
+                    self._note_number(record, inside=False)
         causes = [cause for name in sorted(self._producers) if (cause := self._judge(name))]
         self.census.missing += causes[:_MAX_CAUSES]
 
@@ -73,12 +84,8 @@ class Tally:
 
     def _judge(self, name: str) -> str | None:
         numbers = self._producers[name]
-        if not numbers.inside:
-            return None
-        first = 1 if self._selection.since is None else numbers.lowest
-        self.census.proven &= first == 1 or numbers.earlier
-        expected = numbers.highest - first + 1
-        if (lost := expected - numbers.seen) > 0:
+        expected = numbers.highest - (numbers.lowest if numbers.earlier else 1) + 1
+        if numbers.inside and (lost := expected - numbers.seen) > 0:
             return (
                 f"{lost:,} of {expected:,} records of producer {name} did not arrive; the Collector's and the store's"
                 " own logs say if they are delayed or were dropped"

@@ -66,7 +66,7 @@ class Server:
         self._setting = headers_setting
         self._headers = urllib3.HTTPHeaderDict(urllib3.make_headers(accept_encoding="gzip", user_agent="sandtrace"))
         given = dict(access.headers)
-        password = unquote(parts.password or "")
+        password = unquote(parts.password or parts.username or "")  # a login without a password is a token
         if parts.username is not None:
             login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}")).decode()
             given = {"Authorization": f"Basic {login}"} | given

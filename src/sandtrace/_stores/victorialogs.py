@@ -15,7 +15,7 @@ from sandtrace._stores.transport import FORM, Access, Server
 
 _OWN = f'"{sc.RECORD_EVENT}":* OR "{sc.RECORD_CHANNEL}":=sandtrace'
 _KINDS = {"all": "*", "own": f"({_OWN})", "notable": f"({_OWN} OR NOT severity_number:range[1, {ERROR}))"}
-_NO_MESSAGE = "missing _msg field"
+_NO_MESSAGE = "missing _msg field; see https://docs.victoriametrics.com/"
 
 
 class VictoriaLogs:
@@ -25,10 +25,12 @@ class VictoriaLogs:
     def __init__(self, url: str, access: Access) -> None:
         self.server = Server("VictoriaLogs", url, access)
 
-    def search(self, selection: Selection) -> Iterator[Record]:
+    def search(self, selection: Selection, producer: str | None = None) -> Iterator[Record]:
         filters = [_KINDS[selection.kind]]
         if selection.run_id is not None:
             filters.append(f'"{sc.RUN_ID}":={quoted(selection.run_id)}')
+        if producer is not None:
+            filters.append(f'"{sc.PRODUCER_ID}":={quoted(producer)}')
         if selection.since is not None:
             filters.append(f"_time:>={rfc3339(selection.since)}")
         if selection.until is not None:

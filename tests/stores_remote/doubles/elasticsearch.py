@@ -52,13 +52,20 @@ class Elasticsearch(Double):
         super().__init__()
         self.indices = defaultdict(list)
         self.scrolls = {}
+        self.templates = []
 
     def answer(self, request):
         if request.headers["Content-Type"] not in ("application/json", "application/x-ndjson"):
             return error(406, "media_type_header_exception", "Content-Type header is not supported")
         match request.method, request.path.split("/")[1:]:
+            case "PUT", ["_index_template", _]:
+                self.templates.append(json.loads(request.body))
+                return Reply(200, {"acknowledged": True})
             case "POST", [index, "_bulk"]:
                 documents = [json.loads(line) for line in request.body.splitlines()[1::2]]
+                if request.parameters.get("require_data_stream") == "true" and not self.is_data_stream(index):
+                    refusal = {"status": 404, "error": {"reason": f"[{index}] is not a data stream"}}
+                    return Reply(200, {"errors": True, "items": [{"create": refusal} for _ in documents]})
                 for source in documents:
                     fields = dict(leaves(source)) | {"@timestamp": milliseconds(source["@timestamp"])}
                     self.indices[index].append((fields, source))
@@ -73,6 +80,10 @@ class Elasticsearch(Double):
                 self.scrolls.pop(json.loads(request.body)["scroll_id"], None)
                 return Reply(200, {"succeeded": True})
         return error(400, "illegal_argument_exception", "no handler found")
+
+    def is_data_stream(self, index):
+        patterns = (name for each in self.templates if "data_stream" in each for name in each["index_patterns"])
+        return any(fnmatch.fnmatch(index, pattern) for pattern in patterns)
 
     def search(self, pattern, scroll, body):
         if unknown := body.keys() - {"query", "size", "sort", "track_total_hits"}:

@@ -82,10 +82,10 @@ def ecs(resource, scope, log, attributes):
 class Exporter(Double):
     """Like the real ones behind a queue, it acknowledges records that the index then rejects."""
 
-    def __init__(self, layout, index_url):
+    def __init__(self, layout, index_url, require_data_stream=False):
         super().__init__()
         self.layout = layout
-        self.index_url = index_url
+        self.bulk_url = f"{index_url}/_bulk" + "?require_data_stream=true" * require_data_stream
         self.rejections = []
 
     def answer(self, request):
@@ -93,6 +93,6 @@ class Exporter(Double):
             lines = "".join(f'{{"create":{{}}}}\n{json.dumps(self.layout(*parts))}\n' for parts in request.logs())
             headers = {"Content-Type": "application/x-ndjson"}
             with urllib3.PoolManager(timeout=120) as pool:
-                reply = pool.request("POST", f"{self.index_url}/_bulk", body=lines, headers=headers).json()
+                reply = pool.request("POST", self.bulk_url, body=lines, headers=headers).json()
             self.rejections += [item["create"]["error"] for item in reply["items"] if "error" in item["create"]]
         return Reply()

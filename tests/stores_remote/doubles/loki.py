@@ -75,6 +75,8 @@ class Loki(Double):
 
     def push(self, entries, request):
         refusal = None
+        stored = {(when, line, *labels.items()) for when, line, _, labels in entries}
+        newest = {tuple(stream.items()): when for when, _, stream, _ in sorted(entries, key=lambda entry: entry[0])}
         for resource, scope, log, attributes in request.logs():
             stream = {"service_name": "unknown_service"} | normalised({k: resource[k] for k in INDEXED & {*resource}})
             own = {
@@ -96,9 +98,13 @@ class Loki(Double):
                 refusal = "structured metadata too large"
             elif not -168 * HOUR < when - time.time_ns() < HOUR // 6:
                 refusal = "timestamp too old or too new"
+            elif when < newest.get(tuple(stream.items()), 0) - HOUR:
+                refusal = "entry too far behind"
             else:
                 labels = {name + "_extracted" * (name in stream): value for name, value in metadata.items() if value}
-                entries.append((when, line, stream, labels | stream))
+                if (entry := (when, line, *(labels | stream).items())) not in stored:
+                    stored.add(entry)
+                    entries.append((when, line, stream, labels | stream))
         return Reply(400, refusal) if refusal else Reply(204)
 
     def query_range(self, entries, query, start=None, end=None, limit="100", direction="backward"):
