@@ -1,14 +1,17 @@
 """Measurements of real processes, held against GNU time."""
 
 import asyncio
+import copy
 import inspect
 import os
+import pickle
 import pty
 import shlex
 import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -276,3 +279,17 @@ def test_uninstall_restores_everything_even_under_a_running_command():
     assert os.waitpid is before[1]
     process.communicate()
     assert process.returncode == 0
+
+
+def test_the_cost_of_forking_is_not_the_command_s():
+    def spin():
+        while time.process_time() < 0.3:
+            pass
+
+    assert measured("true", lambda command: subprocess.run(command, preexec_fn=spin).returncode).cpu_ms < 150
+
+
+def test_what_is_patched_can_still_be_copied_and_pickled():
+    measured("true")
+    assert copy.deepcopy(os.waitpid) is os.waitpid
+    assert pickle.loads(pickle.dumps(os.waitpid)) is os.waitpid.__wrapped__

@@ -6,10 +6,10 @@ from inspect import getattr_static
 from types import ModuleType
 from typing import Any
 
-import wrapt
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from sandtrace._sandbox.guard import guard
+from sandtrace._sandbox.wrapping import FunctionWrapper
 
 # (wrapped, instance, args, kwargs), as in wrapt. Around a coroutine function, it is one too.
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
@@ -28,7 +28,7 @@ class Patches:
         original = getattr_static(owner, name)
         if any(original is patch for *_, patch in self._applied):
             return
-        patch = wrapt.FunctionWrapper(original, wrapper, enabled=self.is_enabled)
+        patch = FunctionWrapper(original, wrapper, enabled=self.is_enabled)
         self.set(owner, name, patch)
         if isinstance(owner, ModuleType):
             _rebind(name, original, patch)

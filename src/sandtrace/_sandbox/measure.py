@@ -14,10 +14,9 @@ from contextvars import ContextVar
 from typing import Any
 from weakref import WeakValueDictionary
 
-import wrapt
-
 from sandtrace._sandbox.guard import guard
 from sandtrace._sandbox.measure_process import Measurement, Process
+from sandtrace._sandbox.wrapping import FunctionWrapper
 
 __all__ = ["Measurement", "Meter", "uninstall"]
 
@@ -89,7 +88,7 @@ def _install() -> None:
             points += [(_Popen, "poll", _poll), (os, "waitpid", _waitpid)]
         for owner, name, wrapper in points:
             original = vars(owner)[name]
-            patch = wrapt.FunctionWrapper(original, wrapper)
+            patch = FunctionWrapper(original, wrapper)
             setattr(owner, name, patch)
             _patched.append((owner, name, original, patch))
 
@@ -103,7 +102,7 @@ def _spawn(wrapped: Callable[..., None], popen: Any, args: tuple[Any, ...], kwar
     wrapped(*args, **kwargs)
     if sys.platform == "linux":
         with suppress(OSError, RuntimeError):  # no /proc, or no more threads
-            process = _unreaped[popen.pid] = Process(popen.pid)
+            process = _unreaped[popen.pid] = Process(popen.pid, forked=kwargs.get("preexec_fn") is not None)
             meter._processes.append(process)
     return None
 

@@ -49,8 +49,10 @@ class Measurement(NamedTuple):
 class Process:
     """A child that has just been started, and not yet reaped."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, *, forked: bool = False) -> None:
         self._pid = pid
+        # A forked child is charged for dropping its copy of our memory: some 20 ms a gigabyte, and none of it its work.
+        self._fork_ms = _on_cpu_ms(pid) if forked else 0
         # The kernel's counters are approximate, and a forked child grows a little before it execs.
         self._inherited_mb = 1.05 * (_peak_mb("self") or float("inf"))
         self._at_exit = self._sampled = Measurement()
@@ -63,7 +65,8 @@ class Process:
         threading.Thread(target=self._keep_sampling, name="sandtrace-measure", daemon=True).start()
 
     def read(self) -> Measurement:
-        return self._at_exit.at_least(self._sampled) if self._samples >= _FEWEST_SAMPLES else self._at_exit
+        used = self._at_exit.at_least(self._sampled) if self._samples >= _FEWEST_SAMPLES else self._at_exit
+        return used._replace(cpu_ms=used.cpu_ms and max(0, used.cpu_ms - self._fork_ms))
 
     def reap(self, options: int) -> tuple[int, int]:
         """Does what `os.waitpid` does, and keeps the account that it throws away."""
@@ -134,6 +137,12 @@ def _sample_tree(root: int) -> Iterator[Measurement]:
 
 def _children(pid: int, thread: int) -> Iterator[int]:
     return map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+
+
+def _on_cpu_ms(pid: int) -> int:
+    with suppress(OSError):  # a kernel without scheduler statistics
+        return int(_read(f"/proc/{pid}/schedstat").split()[0]) // 10**6
+    return 0
 
 
 def _peak_mb(pid: int | str) -> float | None:
