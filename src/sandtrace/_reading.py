@@ -21,6 +21,7 @@ from sandtrace._loop.grouping import Error
 from sandtrace._loop.lint import Lint, findings
 from sandtrace._loop.outside import mentions
 from sandtrace._loop.paths import Paths
+from sandtrace._loop.scenario import Begin, from_record
 from sandtrace._loop.surroundings import thread_of
 from sandtrace._loop.text import counted
 from sandtrace._loop.verdict import Reason, Terms, Verdict, judge
@@ -90,7 +91,7 @@ class Reading:
         spool = os.environ.get(sc.ENV_SPOOL)
         if spool and not (isinstance(self.store, LocalStore) and Path(spool).is_relative_to(self.store.path)):
             run_id = None  # it names an enclosing run, in another store
-        if (run_id := run_id or self.store.last_run()) is None:
+        if (run_id := run_id or self._last_run()) is None:
             raise StoreError("the store has no run yet; start one with `sandtrace run -- COMMAND`")
         return Selection(run_id)
 
@@ -178,6 +179,16 @@ class Reading:
     def _evidence(self) -> evidence.Evidence:
         census = self.census
         return evidence.gather(census, self.records(kind="notable"), self.records, self.paths, self.project.policy)
+
+    def _last_run(self) -> str | None:
+        """If nothing has arrived since this worktree sent a run, that one is the last, and the one before is not."""
+        last, local = self.store.last_run(), LocalStore(self.project.root)
+        if isinstance(self.store, LocalStore) or (sent := local.last_run()) in (None, last):
+            return last
+        for record in local.records(Selection(sent, kind="own")):
+            if record.event == sc.EVENT_RUN_BEGIN and isinstance(begin := from_record(record), Begin):
+                return sent if begin.forwarded and not any(self.store.records(Selection(last, record.time))) else last
+        return last
 
     def _live_faults(self) -> list[str]:
         """What is wrong with the store that is up, if its records are the ones asked for."""

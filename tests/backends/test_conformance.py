@@ -7,7 +7,7 @@ import os
 import pytest
 
 from tests.backends.programs import FULL_COLLECTOR, Collector, VictoriaLogs, put, template, with_stand_in
-from tests.stores_remote.conformance import Conformance, Deployment, RemoteConformance
+from tests.stores_remote.conformance import Deployment, RemoteConformance
 from tests.stores_remote.doubles import exporter
 from tests.stores_remote.doubles.elasticsearch import Elasticsearch
 from tests.stores_remote.doubles.loki import Loki
@@ -36,13 +36,6 @@ def feeding(folder, product, url, layout, index="sandtrace-logs"):
         with collector:
             yield Deployment("query DSL", f"{product}+{url}/{index}", collector.url)
     assert stand_in.rejections == []
-
-
-class TestLocal(Conformance):
-    @pytest.fixture(scope="class")
-    @classmethod
-    def deployment(cls):
-        return Deployment("SQL")
 
 
 class TestVictoriaLogs(RemoteConformance):

@@ -198,3 +198,27 @@ def test_an_earlier_run_of_the_same_id_does_not_pass_for_a_new_one(project, tmp_
         assert project.json("run", "--endpoint", f"{loki.url}/otlp", "--", "echo", line, env=env)["exit_code"] == 0
         project.sandtrace("down", "--delete")
         assert codes(project.json("run", "--endpoint", stalled.url, "--", "echo", line, env=env)) == ["records_missing"]
+
+
+def test_the_run_before_does_not_pass_for_one_of_which_nothing_arrived(project):
+    with Loki() as loki, Double(lambda _: Reply()) as stalled:
+        project.env |= {"SANDTRACE_STORE": f"loki+{loki.url}", "SANDTRACE_WAIT": "0"}
+        line = json.dumps({"level": "info", "message": "ok"})
+        first = project.json("run", "--endpoint", f"{loki.url}/otlp", "--", "echo", line)
+        project.json("run", "--store", "local", "--", "echo", line)
+        assert project.json("check")["run_id"] == first["run_id"]
+        lost = project.json("run", "--endpoint", stalled.url, "--", "echo", line)
+        verdict = project.json("check")
+        assert (verdict["run_id"], verdict["exit_code"]) == (lost["run_id"], 3)
+        export(f"{loki.url}/otlp", [Record(time.time_ns(), INFO, "ok", run_id="later")])
+        assert project.json("check")["run_id"] == "later"
+
+
+def test_the_scenario_inherits_no_login(project):
+    with Loki() as loki:
+        url = loki.url.replace("//", "//ci:s3cret@")
+        env = {"SANDTRACE_STORE": f"loki+{url}", "SANDTRACE_ENDPOINT": f"{url}/otlp", "SANDTRACE_WAIT": "0"}
+        env |= {"SANDTRACE_STORE_HEADERS": "X-Key=s3cret", "SANDTRACE_ENDPOINT_HEADERS": "X-Key=s3cret"}
+        printed = project.sandtrace("run", "--", "env", env=env).stdout
+    assert f"OTEL_EXPORTER_OTLP_ENDPOINT={loki.url}/otlp\n" in printed
+    assert "s3cret" not in printed

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -10,6 +11,12 @@ from sandtrace import _semconv as sc
 
 _BOOTSTRAP = str(Path(__file__).parents[1] / "_distro" / "bootstrap")
 _OTLP = "OTEL_EXPORTER_OTLP"
+# These can hold the gate's logins, which a program that prints its environment would put in the logs.
+_GATE_ONLY = {"SANDTRACE_STORE", "SANDTRACE_STORE_HEADERS", "SANDTRACE_ENDPOINT", "SANDTRACE_ENDPOINT_HEADERS"}
+
+
+def of_child(added: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _GATE_ONLY} | dict(added)
 
 
 def variables(
@@ -43,7 +50,7 @@ def variables(
     # An endpoint that an enclosing run set is not the user's choice.
     general = inherited.get(f"{_OTLP}_ENDPOINT")
     if not general or (sc.ENV_SPOOL in inherited and f"{general}/v1/logs" == inherited.get(f"{_OTLP}_LOGS_ENDPOINT")):
-        result[f"{_OTLP}_ENDPOINT"] = endpoint or receiver
+        result[f"{_OTLP}_ENDPOINT"] = re.sub(r"//[^/]*@", "//", endpoint, count=1) if endpoint else receiver
     for name in ("no_proxy", "NO_PROXY"):
         if any(variable.lower() in ("http_proxy", "all_proxy", "https_proxy") for variable in inherited):
             others = inherited.get(name) or inherited.get(name.swapcase())

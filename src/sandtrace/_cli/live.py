@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shlex
 import shutil
 import socket
@@ -41,7 +40,7 @@ def up(app: tuple[str, ...], port: int | None, no_instrument: bool, as_json: boo
         variables = environment.variables(live.folder.path, state.port, state.fields, instrument=not no_instrument)
         if app:
             live.stop("app")
-            live.start_app(app, os.environ | variables)
+            live.start_app(app, environment.of_child(variables))
     if as_json:
         terminal.show([json.dumps({"schema": 1, "environment": variables})])
     else:

@@ -78,6 +78,7 @@ def run(
     run_id = (sc.ENV_SPOOL not in os.environ and os.environ.get(sc.ENV_RUN_ID)) or _new_run_id()
     begin = Begin(redact(shlex.join(command))[:1024], str(project.root), lint=lint)
     begin.expect_services, begin.require_complete = list(expect_services), settings.require_complete
+    begin.forwarded = bool(settings.endpoint)
     globs = [*(str(project.root / pattern) for pattern in settings.log_files), *log_files]
     scenario = Scenario(settings.fields, (None, None) if quiet else (2 if as_json else 1, 2))
     local = LocalStore(project.root)
@@ -167,9 +168,8 @@ def _collect(
             feed.poll()
 
     try:
-        end = scenario.run(
-            command, os.environ | added, keep, tick, timeout=timeout, settle=settings.settle, always_settle=bool(feed)
-        )
+        env = environment.of_child(added)
+        end = scenario.run(command, env, keep, tick, timeout=timeout, settle=settings.settle, always_settle=bool(feed))
     except ConfigError:
         spool.write(as_record(End(127)))
         raise

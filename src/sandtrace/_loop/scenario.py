@@ -19,6 +19,7 @@ class Begin(msgspec.Struct):
     require_complete: bool = False
     lint: bool = False
     app_is_older: bool = False  # than the last change to the worktree
+    forwarded: bool = False  # to a Collector
 
 
 class End(msgspec.Struct):
