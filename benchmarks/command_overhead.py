@@ -125,5 +125,6 @@ def measure() -> list[Row]:
         rounds = [(microseconds(command, number), microseconds(bare, number)) for number in range(ROUNDS)]
         assert ours.shape() == theirs.shape(), "the two sides no longer emit the same"
     SandboxInstrumentor().uninstrument()
-    best, peer = map(min, zip(*rounds, strict=True))
-    return [Row("Overhead per command, all signals on", best, peer, "bare SDK calls", "µs", 1.5)]
+    # The two halves of a round are milliseconds apart, and so share the machine's pace.
+    median, peer = sorted(rounds, key=lambda pair: pair[0] / pair[1])[ROUNDS // 2]
+    return [Row("Overhead per command, all signals on", median, peer, "bare SDK calls", "µs", 1.5)]

@@ -46,7 +46,7 @@ def timed(folder, *command):
     """Seconds, peak megabytes and output."""
     began = time.perf_counter()
     # GNU time, since a child of this process would start with this process's peak.
-    done = subprocess.run(["time", "-o", "peak", "-f", "%M", *command], cwd=folder, stdout=subprocess.PIPE)
+    done = subprocess.run(["time", "-o", "peak", "-f", "%M", *command], cwd=folder, capture_output=True)
     return time.perf_counter() - began, int((folder / "peak").read_text().split()[-1]) / 1024, done.stdout
 
 

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
-RECORDS, BATCH, RUNS = 1_000_000, 512, 3
+RECORDS, BATCH, RUNS = 1_000_000, 512, 7
 SANDTRACE = str(Path(sys.executable).with_name("sandtrace"))
 VICTORIALOGS = "sandtrace/backends/victorialogs/victoria-logs"
 LIMIT_MB = 200
@@ -112,13 +112,15 @@ def measure():
         prepare(data, 1_000)
         runs = [(*ours(folder, data, 1_000), around(folder), victorialogs(data, 1_000)) for _ in range(RUNS)]
         seconds, peak, search, peer = (sorted(column)[RUNS // 2] for column in zip(*runs, strict=True))
-        tenfold, tenfold_peak = ours(folder, data, 1_000, 10)
+        # The machine's pace drifts by more than the effect looked for, so the long run stands amid ten short ones.
+        around_it = [ours(folder, data, 1_000, times) for times in (*[1] * 5, 10, *[1] * 5)]
+        (tenfold, tenfold_peak), ten_runs = around_it.pop(5), sum(each for each, _ in around_it)
         prepare(data, 1)
         (failing, failing_peak), failing_peer = ours(folder, data, RECORDS), victorialogs(data, RECORDS)
     return [
         Row("1,000,000 OTLP records, first byte to verdict", seconds, peer, "VictoriaLogs", "s", 1.0),
         Row("`around` on that run", search, seconds, "our own ingest", "s", 0.25),
-        Row("10,000,000 OTLP records", tenfold, 10 * seconds, "ten times our million", "s", 1.0),
+        Row("10,000,000 OTLP records", tenfold, ten_runs, "ten runs of a million", "s", 1.0),
         Row("1,000,000 OTLP records, all errors", failing, failing_peer, "VictoriaLogs", "s"),
         Row("Peak memory, 1,000,000 OTLP records", peak, LIMIT_MB, "the limit", "MB", 1.0),
         Row("Peak memory, 10,000,000 OTLP records", tenfold_peak, LIMIT_MB, "the limit", "MB", 1.0),

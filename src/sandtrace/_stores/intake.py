@@ -41,10 +41,10 @@ class Intake:
                 resource = otlp.mapping(group.resource.attributes)
                 source = from_otel(time=0, severity=0, body=None, attributes={}, resource=resource)
                 for scope in group.scope_logs:
-                    logs = list(scope.log_records)
+                    logs = scope.log_records[:]
                     severities = list(map(_severity, logs))
                     wanted = {severity for severity in set(severities) if ours or not batches.is_routine(severity)}
-                    positions = [index for index, severity in enumerate(severities) if severity in wanted]
+                    positions = [index for index, each in enumerate(severities) if each in wanted] if wanted else []
                     for index in positions:
                         record = otlp.decode_one(logs[index], resource)
                         record.time = record.time or header.arrived
@@ -53,8 +53,8 @@ class Intake:
                         decoded.append(record)
                     if routine := len(logs) - len(positions):
                         header.counts.append((source.run_id, source.service, routine))
-                        stated = list(map(_time, logs))
-                        times += stated if all(stated) else [*stated, header.arrived]
+                        stated = sorted(map(_time, logs))  # mostly in order, so faster than `min` and `max`
+                        times += stated[0], stated[-1], stated[0] or header.arrived
                     self._seq += len(logs)
             if decoded:
                 self._append(spool.SUFFIX, msgspec.json.Encoder().encode_lines(decoded))
