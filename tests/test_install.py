@@ -29,6 +29,8 @@ def test_an_installed_copy_gives_the_three_verdicts(project, tmp_path, source):
         project.write("app.py", f"import logging\nlogging.basicConfig(level='INFO')\nlogging.{call}('hello')\n")
         done = project.call("sandtrace", "run", "--", "python", "app.py")
         assert (done.returncode, done.stdout) == (exit_code, stdout), done.stderr
+    project.write("app.py", "import logging\nlogging.basicConfig(filename='x')\nlogging.error('hello')\n")
+    assert project.call("sandtrace", "run", "--", "env", "PYTHONPATH=src", "python", "app.py").returncode == 1
     # These need the package's data files, and no extra.
     for command in ("--help", "init", "report"):
         done = project.call("sandtrace", command)

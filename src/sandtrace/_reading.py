@@ -130,7 +130,10 @@ class Reading:
         )
         try:
             terms = replace(terms, run_id=self.selection.run_id)
-            missing = [*missing, *self._live_faults()]
+            if live := self._live():
+                if not live.catch_up():
+                    missing = [*missing, "the app's output is unread: the daemon is gone; run `sandtrace up`"]
+                terms = replace(terms, app_died=live.app_death())
             self.census.missing += missing
             if exec_id is None:
                 found = self._evidence
@@ -190,14 +193,11 @@ class Reading:
                 return sent if begin.forwarded and not any(self.store.records(Selection(last, record.time))) else last
         return last
 
-    def _live_faults(self) -> list[str]:
-        """What is wrong with the store that is up, if its records are the ones asked for."""
+    def _live(self) -> Live | None:
+        """The store that is up, if its records are the ones asked for."""
         if not isinstance(self.store, LocalStore) or (live := Live.find(self.store)) is None:
-            return []
-        if self.store.has_scenario(self.selection.run_id) and not self._asks_of_now:
-            return []
-        unread = None if live.catch_up() else "the app's output is unread: the daemon is gone; run `sandtrace up`"
-        return [fault for fault in (unread, live.app_death()) if fault]
+            return None
+        return None if self.store.has_scenario(self.selection.run_id) and not self._asks_of_now else live
 
     @property
     def _asks_of_now(self) -> bool:

@@ -99,6 +99,7 @@ RUN_FACTS = "sandtrace.run.facts"
 # Environment variables that `sandtrace run` hands to its scenario
 ENV_RUN_ID = "SANDTRACE_RUN_ID"
 ENV_SPOOL = "SANDTRACE_SPOOL"
+ENV_BOOTSTRAP = "SANDTRACE_BOOTSTRAP"  # set unless the run leaves Python programs as they are
 ENV_FIELDS = "SANDTRACE_FIELDS"
 ENV_RECEIVER = "SANDTRACE_RECEIVER"  # host:port
 ENV_EXEC_ID = "SANDTRACE_EXEC_ID"

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.project import Project, error_lines
+from tests.project import Project, error_lines, log_line
 
 # The other plugins in this environment take seconds to import.
 PYTEST = ("python", "-m", "pytest", "-p", "sandtrace", "-p", "xdist", "-p", "no:cacheprovider")
@@ -30,6 +30,8 @@ SUITE = """\
     def test_structlog(): structlog.get_logger().error("from structlog")
     def test_loguru(): loguru.logger.error("from loguru")
     def test_printed(): print(json.dumps({"level": "error", "msg": "printed", "caller": "app.js:7"}))
+    def test_subtest(subtests):
+        with subtests.test(): print(json.dumps({"level": "error", "msg": "in a subtest"}))
     def test_cut_off(): print('{"level": "info", "msg": "cut')
 
     def test_child():
@@ -122,6 +124,7 @@ def test_only_the_tests_that_logged_no_unexcused_error_pass(session):
         ("structlog", "from structlog (1)"),
         ("loguru", "from loguru (1)"),
         ("printed", "app.js:7: printed (1)"),
+        ("subtest", "?: in a subtest (1)"),
         ("cut_off", "cut off"),
         ("child", "?: from a child (1)"),
         ("thread", "ZeroDivisionError: division by zero (1)"),
@@ -174,6 +177,42 @@ def test_under_run_each_error_still_counts_once_and_warnings_may_be_errors(proje
     project.write("test_one.py", "import logging\ndef test_one(): logging.getLogger('a').error('boom')")
     verdict = project.json("run", "--", *PYTEST, "--sandtrace", "-W", "error", env=ALONE)
     assert (error_lines(verdict), verdict["scenario_exit_code"]) == (["test_one.py:2: boom (1)"], 1)
+
+
+@pytest.mark.parametrize("options", [(), ("-rA",), ("-n", "2"), ("-s",)], ids=" ".join)
+def test_run_sees_what_pytest_captured_once(project, options):
+    project.write(
+        "test_one.py",
+        """\
+        import json, logging, subprocess, pytest
+        def line(message): return json.dumps({"level": "error", "msg": message})
+        @pytest.fixture
+        def noisy(): print(line("in set-up"))
+        def test_passes(noisy):
+            subprocess.run(["echo", line("from a child")])
+        def test_fails():
+            print(line("besides"))
+            pytest.fail("no", pytrace=False)
+        def test_logs():
+            (logger := logging.getLogger("shop")).addHandler(handler := logging.StreamHandler())
+            handler.setFormatter(logging.Formatter('{"level": "%(levelname)s", "message": "%(message)s"}'))
+            logger.error("logged")
+        """,
+    )
+    verdict = project.json("run", "--", *PYTEST, *options, env=ALONE)
+    counts = {error["message"]: error["count"] for error in verdict["errors"]}
+    assert counts == {"in set-up": 1, "from a child": 1, "besides": 1, "logged": 1}
+
+
+def test_run_sees_what_is_printed_at_collection_also_in_an_isolated_python(project):
+    project.write("test_one.py", f"print({log_line('error', 'at import')!r})\ndef test_one(): pass".encode())
+    verdict = project.json("run", "--", "python", "-I", *PYTEST[1:], env=ALONE)
+    assert error_lines(verdict) == ["?: at import (1)"]
+
+
+def test_a_reply_that_a_test_prints_is_no_log_record(project):
+    project.write("test_one.py", "import logging\ndef test_one(): logging.warning('w'); print('{\"message\": \"ok\"}')")
+    assert project.json("run", "--", *PYTEST, env=ALONE)["verdict"] == "clean"
 
 
 def test_without_capture_it_says_what_it_cannot_see(project):

@@ -26,3 +26,7 @@ def test_sql_reads_the_logs(project):
 def test_anything_but_a_select_is_refused_and_the_language_is_named(project, text):
     done = project.sandtrace("query", text)
     assert (done.returncode, "read-only SQL" in done.stderr, list(project.path.iterdir())) == (2, True, [])
+
+
+def test_a_number_that_json_lacks_becomes_text(project):
+    assert project.sandtrace("query", "--json", "select 1e999 as big").stdout == '{"big": "Infinity"}\n'

@@ -105,7 +105,7 @@ def test_a_missing_program_is_wrong_usage_and_never_a_clean_last_run(project):
     assert project.sandtrace("run", "--", "cat", input=log_line()).returncode == 0
     done = project.sandtrace("run", "--", "no-such-program")
     assert (done.returncode, "cannot run 'no-such-program'" in done.stderr) == (2, True)
-    assert project.json("check")["verdict"] == "scenario_failed"
+    assert codes(project.json("check")) == ["scenario_failed", "no_records"]
 
 
 def test_an_event_that_arrives_by_the_bridge_and_on_stdout_counts_once(project):
@@ -158,6 +158,75 @@ def test_a_log_file_rewritten_with_the_same_bytes_is_read_again(project):
         "run", "--log-file", "app.log", "--", "sh", "-c", "cat >app.log", input=log_line("error", "again")
     )
     assert error_lines(verdict) == ["?: again (1)"]
+
+
+@pytest.mark.parametrize("glob", ["app.log", "app.log*"])
+@pytest.mark.parametrize("copy", ["app.log.1", "app.log.2030-01-31", "app-2030-01-31T12-00-00.000.log", "app.log.2.gz"])
+def test_a_file_that_was_rotated_unseen_is_not_clean(project, glob, copy):
+    project.write("ok", log_line())
+    script = f"cat >{copy}; cat ok >app.log"
+    verdict = project.json("run", "--log-file", glob, "--", "sh", "-c", script, input=log_line("error"))
+    assert (verdict["exit_code"] in (1, 3), verdict["complete"]) == (True, False)
+
+
+def test_quick_rotation_is_never_clean(project):
+    project.write(
+        "app.py",
+        """\
+        import json, logging.handlers
+        handler = logging.handlers.RotatingFileHandler("app.log", maxBytes=500, backupCount=2)
+        logging.basicConfig(handlers=[handler], format='{"level": "%(levelname)s", "message": "%(message)s"}')
+        for number in range(500):
+            logging.log(logging.ERROR if number == 250 else logging.WARNING, "step")
+        """,
+    )
+    assert project.json("run", "--no-instrument", "--log-file", "app.log", "--", "python", "app.py")["exit_code"] in (
+        1,
+        3,
+    )
+
+
+def test_a_rotation_that_was_followed_loses_nothing(project):
+    project.write("app.log.1", log_line("error", "yesterday"))
+    project.write("app.log", "")
+    project.write("ok", log_line())
+    script = "cat ok >>app.log; mv app.log.1 app.log.2; mv app.log app.log.1; cat ok >app.log"
+    verdict = project.json("run", "--log-file", "app.log", "--", "sh", "-c", script)
+    assert (verdict["verdict"], verdict["records"], verdict["complete"]) == ("clean", 2, True)
+
+
+def test_a_command_that_replaces_pythonpath_is_still_seen(project):
+    project.write("src/app.py", "import logging\nlogging.basicConfig(filename='x')\nlogging.error('hidden')")
+    command = ("--", "sh", "-c", "cat; PYTHONPATH=src python -m app")
+    assert error_lines(project.json("run", *command, input=log_line())) == ["src/app.py:3: hidden (1)"]
+    assert project.json("run", "--no-instrument", *command, input=log_line())["errors"] == []
+
+
+@pytest.mark.parametrize(
+    ("frames", "exit_code"),
+    [
+        (["node:internal/fs/promises:639:25"], 1),
+        (["node:internal/fs/promises:639:25", "/app/node_modules/x/y.js:1:1"], 4),
+    ],
+)
+def test_a_runtime_s_frames_alone_are_no_reason_to_hand_over(project, frames, exit_code):
+    stack = "Error: no such file" + "".join(f"\n    at open ({frame})" for frame in frames)
+    crash = f"node:internal/fs/promises:639\n  throw error;\n  ^\n\n{stack}\n\nNode.js v22.0.0\n"
+    assert project.json("run", "--", "cat", input=crash)["exit_code"] == exit_code
+
+
+def test_a_future_s_unread_exception_is_one_error_of_the_app_s(project):
+    project.write(
+        "app.py",
+        """\
+        import asyncio, logging
+        logging.basicConfig()
+        async def main(): asyncio.get_running_loop().create_future().set_exception(ValueError("x"))
+        asyncio.run(main())
+        """,
+    )
+    verdict = project.json("run", "--", "python", "app.py")
+    assert (verdict["exit_code"], error_lines(verdict)) == (1, ["?: Future exception was never retrieved (1)"])
 
 
 def test_a_log_file_that_never_appears_is_not_clean(project):
@@ -226,7 +295,8 @@ def test_a_bare_check_is_stale_after_an_edit_but_not_after_a_commit(project):
 
 def test_check_without_a_run_is_unobserved(project):
     assert "no run yet" in project.json("check")["reasons"][0]["message"]
-    assert project.json("check", "--run", "unknown")["exit_code"] == 3
+    unknown = project.json("check", "--run", "unknown")
+    assert (unknown["exit_code"], "nothing of a run 'unknown'" in unknown["reasons"][0]["message"]) == (3, True)
     assert not (project.path / ".sandtrace").exists()
 
 

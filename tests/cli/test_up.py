@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import socket
 
@@ -55,11 +56,33 @@ def test_an_error_outside_any_scenario_is_mentioned_once(served):
     assert verdict["verdict"] == "clean"
     assert verdict["notes"] == [{"code": "outside_error", "message": "logged outside any scenario: ?: at night (1)"}]
     assert ask(served, log_line())["notes"] == []
+    span = served.json("check", "--since", "1h")
+    assert (error_lines(span), span["notes"]) == (["?: at night (1)"], [])
+
+
+def test_a_last_record_without_its_newline_belongs_to_its_own_run(served):
+    assert error_lines(ask(served, log_line("error", "broke").strip())) == ["?: broke (1)"]
+    assert ask(served, log_line())["verdict"] == "clean"
+
+
+@pytest.mark.parametrize("unended", [log_line("error", "broke")[:-5], "ERROR:root:broke"])
+def test_an_event_that_the_app_has_printed_in_part_is_not_clean(served, unended):
+    assert codes(ask(served, log_line() + unended)) == ["records_missing"]
+
+
+def test_a_prompt_without_a_newline_is_no_loss(served):
+    assert ask(served, log_line() + "working...")["verdict"] == "clean"
+
+
+def test_removing_the_store_ends_the_app(served):
+    pid = int((served.path / "pid").read_text())
+    shutil.rmtree(served.path / ".sandtrace")
+    wait_for(lambda: served.call("ps", "-o", "stat=", "-p", pid).stdout.strip()[:1] in ("", "Z"))
 
 
 def test_an_app_that_died_is_never_clean_until_it_is_started_again(served):
     verdict = served.json("run", "--settle", 1, "--", "sh", "-c", "cat; kill -9 $(cat pid)", input=log_line())
-    assert codes(verdict) == ["app_died"]
+    assert codes(verdict) == codes(served.json("check")) == ["app_died"]
     served.sandtrace("up", "--", "python", "app.py")
     assert ask(served, log_line())["verdict"] == "clean"
 

@@ -130,7 +130,7 @@ def test_dependencies_are_told_from_own_code():
         "<frozen runpy>",
         "node_modules/express/index.js",
         "node:internal/timers",
-        "/root/go/pkg/mod/go.uber.org/zap@v1.27.0/logger.go",
+        "/go/pkg/mod/go.uber.org/zap@v1.27.0/logger.go",
         "go.uber.org/zap@v1.27.0/logger.go",
         "/usr/local/go/src/strings/strings.go",
         "/opt/hostedtoolcache/go/1.24.0/x64/src/strings/strings.go",

@@ -35,6 +35,7 @@ def variables(
     attributes = [pair for pair in attributes if pair and not pair.strip().startswith(f"{sc.RUN_ID}=")]
     result = {
         sc.ENV_SPOOL: str(folder),
+        sc.ENV_BOOTSTRAP: _BOOTSTRAP if instrument else "",
         sc.ENV_RUN_ID: run_id or "",
         sc.ENV_RECEIVER: f"127.0.0.1:{port}",
         sc.ENV_FIELDS: json.dumps(dict(fields)) if fields else "",

@@ -1,6 +1,5 @@
 """The commands that read logs back: check, around, lint and query."""
 
-import json
 import shlex
 import sys
 from typing import Any
@@ -97,4 +96,4 @@ def query(text: str, store: str | None, as_json: bool) -> None:
         rows = open_store(load(store=store)).query(text)
         first = next(rows, None)
     for part in ([] if first is None else [first], rows):
-        terminal.show(json.dumps(row, default=str) if as_json else tabular(row) for row in part)
+        terminal.show(terminal.json_line(row) if as_json else tabular(row) for row in part)

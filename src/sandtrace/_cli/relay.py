@@ -29,6 +29,7 @@ class LiveFeed:
         self._numbering = Numbering()
         self._began: int | None = None
         self.offsets: Offsets = dict(live.state.judged)
+        self._printed_before = live.printed()
         live.catch_up()
         self.poll()
         # A record that an earlier crash tore is no loss of this run.
@@ -58,6 +59,9 @@ class LiveFeed:
         self.poll()
         if not (caught_up and live.runs("daemon")):
             yield loss("the store's daemon died during the run; run the scenario again")
+        for stream, _ in sorted(live.printed().items() - self._printed_before.items()):
+            if live.ends_in_mid_event(stream):
+                yield loss(f"{stream} ends in the middle of a line; have the app end and flush each line")
         for cause in live.folder.faults():
             yield loss(f"{cause}; start afresh with `sandtrace down` and `up`")
         for name in live.folder.torn(self.offsets) - self._torn_before:

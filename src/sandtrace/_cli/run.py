@@ -171,7 +171,8 @@ def _collect(
         env = environment.of_child(added)
         end = scenario.run(command, env, keep, tick, timeout=timeout, settle=settings.settle, always_settle=bool(feed))
     except ConfigError:
-        spool.write(as_record(End(127)))
+        outputs = outputs_of_run(project.root, project.git, began)
+        spool.write(as_record(End(127, tree=project.fingerprint(outputs), outputs=outputs)))
         raise
     finally:
         receiver.close()

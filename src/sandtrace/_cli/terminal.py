@@ -32,8 +32,14 @@ def show(lines: Iterable[object]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def json_line(value: object) -> str:
+    text = json.dumps(value, default=str)
+    # JSON has no such numbers, so they become text.
+    return json.dumps(json.loads(text, parse_constant=str)) if "NaN" in text or "Infinity" in text else text
+
+
 def show_json(result: "Result") -> None:
-    show([json.dumps(result.model_dump())])
+    show([json_line(result.model_dump())])
 
 
 def show_verdict(verdict: "Verdict", as_json: bool, source: str = "") -> None:

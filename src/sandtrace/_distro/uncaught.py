@@ -26,12 +26,12 @@ def install() -> None:
 
 
 @hub.guarded
-def _publish(error: BaseException | None) -> None:
+def _publish(error: BaseException | None, message: str | None = None) -> None:
     if not hub.sinks or error is None or isinstance(error, KeyboardInterrupt | SystemExit):
         return
     record = Record(time_ns(), ERROR, channel="python")
     hub.add_exception(record, error)
-    record.message = ": ".join(filter(None, (record.exception_type, record.exception_message)))
+    record.message = message or ": ".join(filter(None, (record.exception_type, record.exception_message)))
     record.file, record.line = stacks.innermost_own(stacks.frames(record.stack or ""))
     # It may quote a command. But `run` keeps the printed traceback too, and would count a redacted twin again.
     if sc.ENV_SPOOL not in os.environ:
@@ -39,10 +39,12 @@ def _publish(error: BaseException | None) -> None:
     hub.publish_own(record)
 
 
-def _report(error: BaseException | None, hook: Callable[..., object], *args: object) -> None:
+def _report(
+    error: BaseException | None, hook: Callable[..., object], *args: object, message: str | None = None
+) -> None:
     """The error goes on record first, since a hook may end the process. If the hook logs it, that is no second one."""
     if error is not (outer := hub.thread.uncaught):  # one hook may call another
-        _publish(error)
+        _publish(error, message)
     hub.thread.uncaught = error
     try:
         hook(*args)
@@ -89,7 +91,10 @@ def _watch_tasks(loop_class: Any) -> None:
     @functools.wraps(call)
     def watched(loop: Any, context: dict[str, Any]) -> None:
         # asyncio would log it, but not with a handler of the program's own, nor once `dictConfig` disables its logger.
-        _report(context.get("exception"), call, loop, context)
+        error = context.get("exception")
+        # An exception that was never raised has no traceback, so only asyncio's words tie it to what is printed.
+        message = None if getattr(error, "__traceback__", None) else context.get("message")
+        _report(error, call, loop, context, message=message)
 
     loop_class.call_exception_handler = watched
 

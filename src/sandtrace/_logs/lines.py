@@ -66,6 +66,9 @@ class LineReader:
 
     def flush(self) -> list[Record]:
         """Ends the events that could still have gone on. Half a line keeps waiting for its other half."""
+        line = self._partial
+        if line.startswith(b'{"') and line.endswith(b"}") and not json_text.balance(line.decode(errors="replace")):
+            return self.close()
         for writer in list(self._open):
             self._end(writer)
         return self._drain()

@@ -11,9 +11,13 @@ from sandtrace._logs.levels import INFO, WARN, severity_of
 # How a record arrived, from the most direct way to the least. One event can arrive by several.
 #   python: the logging bridge        otel: the OTel logs API, inside one of our producers
 #   otlp: any other OTLP producer     file, sandbox, output: JSON lines in a file, a command's or the scenario's output
-#   file-text, output-text: plain lines there, such as a crash or `ERROR:root:…`
+#   pytest: JSON lines in the output that pytest captured
+#   file-text, pytest-text, output-text: plain lines there, such as a crash or `ERROR:root:…`
 #   sandtrace: written by sandtrace itself, audit records included
-Channel = Literal["python", "otel", "otlp", "file", "sandbox", "output", "file-text", "output-text", "sandtrace"]
+Channel = Literal[
+    "python", "otel", "otlp", "file", "pytest", "sandbox", "output", "file-text", "pytest-text", "output-text",
+    "sandtrace",
+]  # fmt: skip
 CHANNELS: tuple[Channel, ...] = get_args(Channel)
 
 REQUEST_ID_NAMES = (

@@ -15,11 +15,16 @@ _FRAME = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
-_DEPENDENCY = re.compile(
+_PACKAGE = re.compile(
     r"""(?:^|/)(?:site-packages|dist-packages|node_modules|vendor|\.venv|pkg/mod|\.cargo/registry)/
-      | (?:^|/)lib(?:64)?/(?:python|pypy)\d[\d.]*t?/
-      | ^node: | ^<frozen\  | ^/usr/share/php/
+      | ^/usr/share/php/
       | @v\d+\.\d+\.\d[^/@]*+/  # a Go module
+    """,
+    re.VERBOSE,
+)
+_RUNTIME = re.compile(
+    r"""(?:^|/)lib(?:64)?/(?:python|pypy)\d[\d.]*t?/
+      | ^node: | ^<frozen[ ]
       | ^/usr/(?:local|lib|share)/go[^/]*/src/ | /go/[\d.]+/[^/]+/src/ | /sdk/go[\d.]+/src/  # Go's own library
       | (?:^|/src/)(?:runtime/(?:proc|panic|asm_\w+|debug/stack)|testing/testing|net/http/server)\.(?:go|s)$
     """,
@@ -42,7 +47,11 @@ def frames(stack: str) -> list[Frame]:
 
 def is_dependency(path: str) -> bool:
     """Whether a file belongs to an installed package or to a language's runtime."""
-    return _DEPENDENCY.search(path) is not None
+    return bool(_PACKAGE.search(path) or _RUNTIME.search(path))
+
+
+def is_runtime(path: str) -> bool:
+    return bool(_RUNTIME.search(path) and not _PACKAGE.search(path))
 
 
 def innermost_own(found: list[Frame]) -> Frame | tuple[None, None]:

@@ -13,7 +13,7 @@ from sandtrace._logs.stacks import TRACEBACK, exception_of, frames
 from sandtrace._loop.template import template
 
 # One event can be a record in several of these.
-OVERLAPPING = frozenset({"python", "otel", "file", "sandbox", "output"})
+OVERLAPPING = frozenset({"python", "otel", "file", "pytest", "sandbox", "output"})
 _MAX_KINDS = 50_000
 _MAX_TEXT = 300
 _MAX_LAYOUT = 150  # what a text layout puts before the message

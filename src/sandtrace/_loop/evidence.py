@@ -34,6 +34,7 @@ class Evidence:
     unfinished: list[str] = field(default_factory=list)
     set_aside: int = 0
     echoed: int = 0
+    has_own_records: bool = False
     uninstrumented: str | None = None  # one such Python
 
 
@@ -62,6 +63,7 @@ def gather(
     for record in notable:
         if record.severity >= ERROR:
             grouping.add(record)
+        evidence.has_own_records |= record.channel == "sandtrace"
         if record.channel != "sandtrace":
             if not record.severity:
                 key = echoes.look(record).headline if len(unleveled) < MAX_DISTINCT else 0

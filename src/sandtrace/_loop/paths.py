@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 from sandtrace._logs.record import Record
-from sandtrace._logs.stacks import frames, innermost_own, is_dependency
+from sandtrace._logs.stacks import frames, innermost_own, is_dependency, is_runtime
 
 _CONTAINER_ROOT = re.compile(r"/(usr/src/app|var/www(/html)?|home/[^/]+/app|(opt|srv)/app|app|code|src|srv|workspace)/")
 
@@ -45,7 +45,9 @@ class Paths:
         if file and self._owns(file):
             return file, line, True
         stacked = [(self.relative(path), number) for path, number in frames(stack or "")]
-        owned = not file or any(self._owns(path) for path, _ in stacked)
+        paths = [path for path, _ in stacked]
+        # A runtime's frames alone, as after a failed asynchronous call, don't tell whose call it was.
+        owned = not file or any(map(self._owns, paths)) or all(map(is_runtime, (file, *paths)))
         if file and is_dependency(file):  # a framework logged it; the app's own frame says more
             file, line = next((frame for frame in stacked if not is_dependency(frame[0])), (file, line))
         return file, line, owned

@@ -82,6 +82,7 @@ class Terms:
     ignore_unleveled: bool = False
     unreachable: str | None = None
     stale: bool = False
+    app_died: str | None = None
     lint_findings: int = 0
     outside_errors: Sequence[str] = ()  # logged after the run
     command_failure: str | None = None  # of the one sandbox command that is judged
@@ -176,8 +177,8 @@ def _of_scenarios(evidence: Evidence, terms: Terms) -> Iterator[_Finding]:
             yield "scenario_failed", "scenario_timeout", "the scenario reached its time limit"
         elif end.cut_short:
             yield "unobserved", "scenario_interrupted", "the scenario was interrupted"
-        if end.app_died:
-            yield "unobserved", "app_died", end.app_died
+    deaths = [*(scenario.end.app_died for scenario in evidence.scenarios if scenario.end), terms.app_died]
+    yield from (("unobserved", "app_died", death) for death in dict.fromkeys(deaths) if death)
     if commands := evidence.unfinished:
         shown = "; ".join(command[:80] for command in commands[:3])
         yield "unobserved", "unfinished_command", f"{counted(len(commands), 'sandbox command')} unfinished: {shown}"
@@ -191,7 +192,9 @@ def _of_observation(evidence: Evidence, terms: Terms, complete: bool | None) -> 
         return
     for cause in census.missing:
         yield "unobserved", "records_missing", cause
-    if census.counts.total() <= (evidence.unleveled if terms.ignore_unleveled else 0):
+    if terms.run_id and not (census.counts or evidence.has_own_records):
+        yield "unobserved", "no_records", f"the store has nothing of a run {terms.run_id!r}; is its id right?"
+    elif census.counts.total() <= (evidence.unleveled if terms.ignore_unleveled else 0):
         yield (
             "unobserved",
             "no_records",
@@ -242,5 +245,6 @@ def _notes(evidence: Evidence, policy: Policy, used: Counter[Entry | None], term
     ends = [scenario.end for scenario in evidence.scenarios if scenario.end]
     if any(end.left_running for end in ends):
         yield "left_running", "the scenario left a process running; what it logs from now on is not in this verdict"
-    for line in (*(line for end in ends for line in end.outside_errors), *terms.outside_errors):
+    earlier = [line for end in ends for line in end.outside_errors] if terms.run_id else []  # a time span judges them
+    for line in (*earlier, *terms.outside_errors):
         yield "outside_error", f"logged outside any scenario: {line}"

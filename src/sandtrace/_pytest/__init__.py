@@ -1,4 +1,6 @@
-"""The pytest plugin. Every pytest run loads this module, so all the work waits for `--sandtrace`."""
+"""The pytest plugin. Every pytest run loads this module, so all the work waits for `--sandtrace` or a run."""
+
+import os
 
 import pytest
 
@@ -10,6 +12,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if os.environ.get("SANDTRACE_BOOTSTRAP"):
+        from sandtrace._distro.startup import join_run
+        from sandtrace._pytest.printed import Relay
+
+        if join_run():  # it has joined already, unless Python was told to ignore the environment
+            config.pluginmanager.register(Relay(os.environ["SANDTRACE_SPOOL"]), "sandtrace-relay")
     if config.getoption("sandtrace"):
         from sandtrace._pytest.gate import Gate
 

@@ -2,19 +2,19 @@
 
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 
 import pytest
 
 from sandtrace._config import ConfigError
 from sandtrace._distro.capture import subscribe
-from sandtrace._logs.lines import LineReader
 from sandtrace._logs.record import Record
 from sandtrace._logs.selection import Census, Selection
 from sandtrace._loop.echoes import has_exception
 from sandtrace._loop.evidence import gather
 from sandtrace._loop.text import counted, one_line
 from sandtrace._loop.verdict import Terms, judge
+from sandtrace._pytest.printed import printed
 from sandtrace._worktree.project import load
 
 _NOTABLE = Selection(kind="notable")
@@ -50,8 +50,7 @@ class Gate:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        for record in self._printed(report):
-            self._keep(record)
+        self._keep_printed(report)
         # What a fixture logs is held against the test itself, which can then still run.
         if not (report.when == "setup" and report.passed) and (lines := self._complaints()):
             if report.failed:
@@ -61,16 +60,18 @@ class Gate:
                 vars(report).pop("wasxfail", None)  # or pytest would not count the failure
         return report
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, "context"):  # a subtest's, whose output is added only now, and counts against its test
+            self._keep_printed(report)
+
     def _keep(self, record: Record) -> None:
         # A warning's traceback is kept so that its printed copy is not taken for a crash.
         if has_exception(record) or _NOTABLE.matches(record):
             self._records.append(record)
 
-    def _printed(self, report: pytest.TestReport) -> Iterator[Record]:
-        for title, text in report.sections:
-            if title in (f"Captured stdout {report.when}", f"Captured stderr {report.when}"):
-                reader = LineReader("output", title.lower(), self._project.settings.fields)
-                yield from reader.feed(text.encode(errors="backslashreplace")) + reader.close()
+    def _keep_printed(self, report: pytest.TestReport) -> None:
+        for record in printed(report, self._project.settings.fields):
+            self._keep(record)
 
     def _complaints(self) -> list[str]:
         """A line for each unexcused error since the last call. Other threads may be logging meanwhile."""

@@ -18,7 +18,8 @@ from typing import Any
 
 import msgspec
 
-from sandtrace._logs.levels import ERROR
+from sandtrace._logs.levels import ERROR, WARN
+from sandtrace._logs.lines import MAX_LINE_BYTES, LineReader
 from sandtrace._logs.record import Record
 from sandtrace._stores.local import LocalStore
 from sandtrace._stores.numbering import Numbering
@@ -31,7 +32,12 @@ UNJUDGED = "unjudged"  # errors that no verdict had covered when the store went 
 MAX_UNJUDGED = 10_000
 _STATE = "up"
 # The shell holds the lock as its stdin, notes how the app ended, and then ends what the app left behind.
-_KEEPER = 'trap : TERM; "$@" </dev/null; echo $? >"$0"; kill 0'
+# It also ends an app whose folder was removed, since no run would see that app's logs.
+_KEEPER = """
+trap : TERM
+(while test -d "${0%/*}"; do sleep 0.2; done; trap '' TERM; kill 0; sleep 5; kill -9 0) &
+"$@" </dev/null; echo $? >"$0"; kill 0
+"""
 
 
 class _State(msgspec.Struct):
@@ -149,9 +155,22 @@ class Live:
             how = f"exited with {int((self.folder.path / 'app.exit').read_text())}"
         return f"the app {how}; read {self.folder.path / APP_STREAMS[1]}, then start it with `sandtrace up -- APP`"
 
+    def printed(self) -> Offsets:
+        return {name: path.stat().st_size for name in APP_STREAMS if (path := self.folder.path / name).exists()}
+
+    def ends_in_mid_event(self, stream: str) -> bool:
+        """Whether the app has printed the beginning of a record or an error, which the daemon still holds back."""
+        with (self.folder.path / stream).open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - MAX_LINE_BYTES))
+            unended = file.read(MAX_LINE_BYTES).rpartition(b"\n")[2]
+        reader = LineReader("output", stream, self.state.fields)
+        reader.feed(unended)
+        reader.flush()
+        return any(record.severity >= WARN for record in reader.close())
+
     def catch_up(self) -> bool:
         """Waits until what the app has printed so far is in the folder as records."""
-        sizes = {name: path.stat().st_size for name in APP_STREAMS if (path := self.folder.path / name).exists()}
+        sizes = self.printed()
 
         def done() -> bool:
             parsed = parsed_offsets(self.folder.path)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from sandtrace._logs.copies import Copies
 from sandtrace._logs.lines import LineReader
 from sandtrace._logs.record import Record, loss
+from sandtrace._stores.rotation import Rotations
 
 _BLOCK = 1 << 18
 _REMEMBERED_BYTES = 512
@@ -41,6 +42,8 @@ class _File:
     def __init__(self, path: str, fields: Mapping[str, str], *, from_end: bool) -> None:
         self._path, self._fields = path, fields
         self._file = open(path, "rb", buffering=0)  # noqa: SIM115 - held, so that a rotated file is read to its end
+        status = os.fstat(self._file.fileno())
+        self.key = status.st_dev, status.st_ino
         self._start(self._file.seek(0, os.SEEK_END if from_end else os.SEEK_SET))
 
     def _start(self, offset: int) -> None:
@@ -81,6 +84,7 @@ class LogFiles:
         self._files: dict[tuple[int, int], _File] = {}
         self._unreadable: dict[str, str | None] = {}
         self._copies = Copies()
+        self._rotations = Rotations()
         self._discover(from_end=True)
 
     def _discover(self, *, from_end: bool) -> None:
@@ -91,11 +95,14 @@ class LogFiles:
                     if stat.S_ISREG(status.st_mode):
                         self._unmatched.discard(pattern)
                         if (key := (status.st_dev, status.st_ino)) not in self._files:
-                            self._files[key] = _File(path, self._fields, from_end=from_end)
+                            file = _File(path, self._fields, from_end=from_end)
+                            self._files[key := file.key] = file  # the name may lead to a newer file by now
+                        self._rotations.follow(path, key)
                 except FileNotFoundError:
                     pass
                 except OSError as error:
                     self._unreadable[path] = error.strerror
+        self._rotations.look(first=from_end)
 
     def poll(self) -> Iterator[Record]:
         self._discover(from_end=False)
@@ -106,5 +113,7 @@ class LogFiles:
         yield from self.poll()
         for file in self._files.values():
             yield from file.close()
+        for path in sorted(self._rotations.missed):
+            yield loss(f"{path} was rotated before it could be read; raise its size limit, or turn rotation off")
         yield from (loss(f"no log file matches {pattern}") for pattern in sorted(self._unmatched))
         yield from (loss(f"the log file {path} cannot be read: {cause}") for path, cause in self._unreadable.items())
