@@ -5,7 +5,7 @@ import json
 import time
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest, ExportLogsServiceResponse
 
@@ -115,6 +115,8 @@ def pipeline(request):
             yield feed.url, f"elasticsearch+{server.url}/i"
 
 
+@example(fields={"error": [2**63]})
+@example(fields={"type.message": False, "type": {"message": 0}})
 @given(fields=st.dictionaries(NAMES, VALUES, max_size=8))
 def test_any_fields_come_back_as_they_were(pipeline, fields):
     record = Record(time.time_ns(), INFO, "m", "file", service="shop", exception_type="E", fields=fields)

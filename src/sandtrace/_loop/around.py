@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from sandtrace._logs.levels import level_name
 from sandtrace._logs.record import CHANNELS, Record
+from sandtrace._logs.spool import plain
 from sandtrace._loop import echoes
 from sandtrace._loop.paths import Paths
 from sandtrace._loop.text import cut, iso_time, one_line
@@ -119,7 +120,7 @@ def _short_stack(stack: str) -> str:
 
 
 def _event(record: Record, paths: Paths) -> Event:
-    fields = sorted(_flatten(record.fields))
+    fields = sorted(dict(_flatten(plain(record.fields))).items())
     if (surplus := len(fields) - _MAX_FIELDS) > 0:
         fields[_MAX_FIELDS:] = [("…", f"{surplus:,} more fields")]
     return Event(

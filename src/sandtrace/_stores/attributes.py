@@ -69,7 +69,7 @@ def portable(record: Record, run_id: str, producer: str, seq: int) -> Record:
     fields: dict[str, Any] = {sc.RECORD_ORDER: record.seq}
     names: dict[str, str] = {}
     used: set[str] = set()
-    for name, value in flatten(plain(record.fields)):
+    for name, value in dict(flatten(plain(record.fields))).items():
         sent, key = name, label(name)
         if not (record.channel == "sandtrace" and _DOTTED.get(key) == name):
             if key in used or len(name) > _MAX_NAME or not name.isascii() or ".." in name or _TAKEN.fullmatch(key):
