@@ -38,9 +38,10 @@ pin:
 # augments-adk supports Python 3.12 and 3.13.
 .venv/installed: PACKAGES := --requirement requirements-dev.txt
 .venv-demo/installed: PACKAGES := --group demo --constraint requirements-dev.txt
-.venv/installed .venv-demo/installed: pyproject.toml requirements-dev.txt
+.venv/installed .venv-demo/installed: pyproject.toml requirements-dev.txt src/sandtrace.pth
 	@echo "Setting up $(@D)" >&2
 	@python=$$(scripts/find-python 3.13 3.12) && uv=$$(scripts/find-uv) && \
 		"$$uv" venv --quiet --allow-existing --python "$$python" $(@D) && \
-		"$$uv" pip install --quiet --compile-bytecode --python $(@D)/bin/python $(PACKAGES) --editable .
+		"$$uv" pip install --quiet --compile-bytecode --python $(@D)/bin/python $(PACKAGES) \
+			--reinstall-package sandtrace --editable .
 	@touch $@

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.project import Project, error_lines, log_line
+from tests.project import Project, codes, error_lines, log_line
 
 # The other plugins in this environment take seconds to import.
 PYTEST = ("python", "-m", "pytest", "-p", "sandtrace", "-p", "xdist", "-p", "no:cacheprovider")
@@ -210,9 +210,38 @@ def test_run_sees_what_is_printed_at_collection_also_in_an_isolated_python(proje
     assert error_lines(verdict) == ["?: at import (1)"]
 
 
-def test_a_reply_that_a_test_prints_is_no_log_record(project):
-    project.write("test_one.py", "import logging\ndef test_one(): logging.warning('w'); print('{\"message\": \"ok\"}')")
+def test_other_data_that_a_test_prints_is_no_log_record(project):
+    project.write(
+        "test_one.py",
+        """\
+        import logging, os
+        def test_logs(): logging.warning("seen")
+        def test_reply(): print('{"id": 7, "message": "hello", "timestamp": "2024-01-01T00:00:00Z"}')
+        def test_binary(): os.write(1, bytes(range(128, 256)))
+        def test_large(): print("x" * 5_000_000)
+        """,
+    )
     assert project.json("run", "--", *PYTEST, env=ALONE)["verdict"] == "clean"
+
+
+def test_a_captured_record_keeps_its_place_in_time(project):
+    project.write(
+        "test_one.py",
+        """\
+        import json, logging, time
+        def test_one():
+            print(json.dumps({"level": "error", "msg": "first", "time": time.time(), "request_id": "r1"}))
+            time.sleep(0.01)
+            logging.warning("second", extra={"request_id": "r1"})
+        """,
+    )
+    project.sandtrace("run", "--", *PYTEST, env=ALONE)
+    assert [event["message"] for event in project.json("around", "r1")["events"]] == ["first", "second"]
+
+
+def test_a_session_that_ends_in_mid_test_is_not_clean(project):
+    project.write("test_one.py", "import logging, pytest\ndef test_one(): logging.warning('w'); pytest.exit('', 0)")
+    assert codes(project.json("run", "--", *PYTEST, env=ALONE)) == ["records_missing"]
 
 
 def test_without_capture_it_says_what_it_cannot_see(project):

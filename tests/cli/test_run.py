@@ -160,13 +160,24 @@ def test_a_log_file_rewritten_with_the_same_bytes_is_read_again(project):
     assert error_lines(verdict) == ["?: again (1)"]
 
 
-@pytest.mark.parametrize("glob", ["app.log", "app.log*"])
+@pytest.mark.parametrize("glob", ["app.log", "app.log*", "*.log"])
 @pytest.mark.parametrize("copy", ["app.log.1", "app.log.2030-01-31", "app-2030-01-31T12-00-00.000.log", "app.log.2.gz"])
 def test_a_file_that_was_rotated_unseen_is_not_clean(project, glob, copy):
     project.write("ok", log_line())
     script = f"cat >{copy}; cat ok >app.log"
     verdict = project.json("run", "--log-file", glob, "--", "sh", "-c", script, input=log_line("error"))
     assert (verdict["exit_code"] in (1, 3), verdict["complete"]) == (True, False)
+
+
+def test_a_compressed_file_among_dated_ones_is_not_clean(project):
+    script = "echo x | gzip >app_2030-01-30.log.gz; cat >app_2030-01-31.log"
+    verdict = project.json("run", "--log-file", "*.log", "--", "sh", "-c", script, input=log_line())
+    assert codes(verdict) == ["records_missing"]
+
+
+def test_numbered_workers_files_are_no_rotation(project):
+    verdict = project.json("run", "--log-file", "*.log", "--", "tee", "app.log", "app-1.log", input=log_line())
+    assert verdict["verdict"] == "clean"
 
 
 def test_quick_rotation_is_never_clean(project):
@@ -195,9 +206,11 @@ def test_a_rotation_that_was_followed_loses_nothing(project):
     assert (verdict["verdict"], verdict["records"], verdict["complete"]) == ("clean", 2, True)
 
 
-def test_a_command_that_replaces_pythonpath_is_still_seen(project):
+@pytest.mark.parametrize("path", ["src", "src:$PYTHONPATH"])
+def test_a_command_that_changes_pythonpath_is_still_seen(project, path):
+    project.write("src/sitecustomize.py", "")
     project.write("src/app.py", "import logging\nlogging.basicConfig(filename='x')\nlogging.error('hidden')")
-    command = ("--", "sh", "-c", "cat; PYTHONPATH=src python -m app")
+    command = ("--", "sh", "-c", f"cat; PYTHONPATH={path} python -m app")
     assert error_lines(project.json("run", *command, input=log_line())) == ["src/app.py:3: hidden (1)"]
     assert project.json("run", "--no-instrument", *command, input=log_line())["errors"] == []
 

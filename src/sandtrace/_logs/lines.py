@@ -17,7 +17,7 @@ _COMPOSE_PREFIX = re.compile(r"([A-Za-z0-9][\w.-]*+) ++\|(?: |$)")
 _DOCKER_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{9}Z(?: |$)")
 _LABEL = re.compile(r"\[([A-Za-z][\w:.-]{0,40}|\d{1,3})\] (?! *\{)")  # a process manager's
 _TAP_COMMENT, _TAP_ESCAPE = re.compile(r" *# "), re.compile(r"\\([\\#])")  # how `node --test` shows a test's output
-_LEVEL_KEY = re.compile(r'"(?:log\.)?(?:level(?:_?name)?|severity)" ?:')
+LEVEL_KEY = re.compile(r'"(?:log\.)?(?:level(?:_?name)?|severity)" ?:')
 _WIDE = re.compile(r"(?:[ -~]\0{1,3}){4}")  # ASCII in UTF-16 or UTF-32
 _CUT_OFF = "a JSON record is cut off or damaged; was its writer killed, or the disk full?"
 
@@ -131,7 +131,7 @@ class LineReader:
             return not line.lstrip().startswith('{"') and block.take(line)
         if block.size > MAX_LINE_BYTES:
             del self._open[writer]
-            if _LEVEL_KEY.search("".join(block.lines[:100])):
+            if LEVEL_KEY.search("".join(block.lines[:100])):
                 self._lose(f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB; log less in it", block.number)
             return False
         return block.take(line)
@@ -183,7 +183,7 @@ class LineReader:
             return False
         objects, rest = self._objects(line[start.start() :])
         damaged = rest if not objects else line if line.startswith("{") else ""
-        if _LEVEL_KEY.search(damaged) and json_text.balance(damaged) > 0:
+        if LEVEL_KEY.search(damaged) and json_text.balance(damaged) > 0:
             self._lose(_CUT_OFF)
         # With text after it too, or in an indented list, the object is being quoted.
         records = [] if rest or line.endswith(",") else self._with_level(objects)
@@ -232,5 +232,5 @@ class LineReader:
             self._emit(record, self._channel, block.number)
         # Balanced braces without a level, or a brace on a line of its own, may be source code or a value's repr.
         opens_record = (block.lines[0] != "{" or text == "{") and json_text.balance(text) > 0
-        if not objects and (opens_record or _LEVEL_KEY.search(text)):
+        if not objects and (opens_record or LEVEL_KEY.search(text)):
             self._lose(_CUT_OFF, block.number)

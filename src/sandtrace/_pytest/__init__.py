@@ -1,5 +1,7 @@
 """The pytest plugin. Every pytest run loads this module, so all the work waits for `--sandtrace` or a run."""
 
+from __future__ import annotations  # old versions of pytest lack these types
+
 import os
 
 import pytest
@@ -17,7 +19,7 @@ def pytest_configure(config: pytest.Config) -> None:
         from sandtrace._pytest.printed import Relay
 
         if join_run():  # it has joined already, unless Python was told to ignore the environment
-            config.pluginmanager.register(Relay(os.environ["SANDTRACE_SPOOL"]), "sandtrace-relay")
+            config.pluginmanager.register(Relay(os.environ["SANDTRACE_SPOOL"], config), "sandtrace-relay")
     if config.getoption("sandtrace"):
         from sandtrace._pytest.gate import Gate
 

@@ -89,7 +89,7 @@ class LogFiles:
 
     def _discover(self, *, from_end: bool) -> None:
         for pattern in self._globs:
-            for path in sorted(glob.glob(pattern, recursive=True)):
+            for path in sorted(glob.glob(pattern, recursive=True), key=lambda path: (len(path), path)):  # copies last
                 try:
                     status = os.stat(path)
                     if stat.S_ISREG(status.st_mode):
@@ -113,7 +113,7 @@ class LogFiles:
         yield from self.poll()
         for file in self._files.values():
             yield from file.close()
-        for path in sorted(self._rotations.missed):
-            yield loss(f"{path} was rotated before it could be read; raise its size limit, or turn rotation off")
+        for copy in sorted(self._rotations.missed.values()):
+            yield loss(f"a log file was rotated to {copy}, so lines may be unread; turn rotation off for the run")
         yield from (loss(f"no log file matches {pattern}") for pattern in sorted(self._unmatched))
         yield from (loss(f"the log file {path} cannot be read: {cause}") for path, cause in self._unreadable.items())
