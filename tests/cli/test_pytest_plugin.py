@@ -239,9 +239,46 @@ def test_a_captured_record_keeps_its_place_in_time(project):
     assert [event["message"] for event in project.json("around", "r1")["events"]] == ["first", "second"]
 
 
-def test_a_session_that_ends_in_mid_test_is_not_clean(project):
-    project.write("test_one.py", "import logging, pytest\ndef test_one(): logging.warning('w'); pytest.exit('', 0)")
-    assert codes(project.json("run", "--", *PYTEST, env=ALONE)) == ["records_missing"]
+@pytest.mark.parametrize(
+    ("code", "options", "step"),
+    [
+        ("def test_one(): pytest.exit('', 0)", [], "test_one.py::test_one"),
+        ("def test_one(): os._exit(0)", [], "test_one.py::test_one"),
+        ("def test_one(): os.kill(os.getpid(), 9)", [], "test_one.py::test_one"),
+        ("def test_one(): os._exit(0)", ["-n", "1"], "test_one.py::test_one"),
+        ("os._exit(0)", [], "the collection of test_one.py"),
+    ],
+)
+def test_a_session_that_ends_with_captured_output_is_not_clean(project, code, options, step):
+    project.write("test_one.py", f"import logging, os, pytest\nlogging.warning('w')\n{code}")
+    verdict = project.json("run", "--", "sh", "-c", '"$@"; true', "sh", *PYTEST, *options, env=ALONE)
+    assert codes(verdict) == codes(project.json("check")) == ["records_missing"]
+    assert verdict["complete"] is False
+    assert f"pytest did not finish {step}" in verdict["reasons"][0]["message"]
+
+
+def test_a_session_that_captures_nothing_loses_nothing_by_its_end(project):
+    project.write("test_one.py", "import logging, os\ndef test_one(): logging.warning('w'); os._exit(0)")
+    assert project.json("run", "--", *PYTEST, "-s", env=ALONE)["verdict"] == "clean"
+
+
+def test_run_sees_what_is_logged_on_a_fake_file_system_or_beside_mocks(project):
+    project.write(
+        "test_one.py",
+        """\
+        import logging
+        from unittest import mock
+        def test_first_record(fs): logging.error("faked")
+        def test_mocked():
+            with mock.patch("os.write", lambda fd, data: len(data)), mock.patch("os.open"), mock.patch("os.fstat"):
+                logging.error("mocked")
+        def test_printed(fs_module): print('{"level": "error", "msg": "printed"}')
+        def test_later(): pass
+        """,
+    )
+    verdict = project.json("run", "--", *PYTEST, "-p", "pyfakefs.pytest_plugin", env=ALONE)
+    assert {error["message"]: error["count"] for error in verdict["errors"]} == {"faked": 1, "mocked": 1, "printed": 1}
+    assert (codes(verdict), verdict["complete"]) == (["errors_found"], True)
 
 
 def test_without_capture_it_says_what_it_cannot_see(project):

@@ -177,6 +177,7 @@ def _collect(
     finally:
         receiver.close()
     keep(files.close())
+    keep(folder.held_back())
     if feed:
         keep(feed.close())
         end.app_died = feed.live.app_death()

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -15,7 +17,11 @@ INTACT = "intact"
 LOST = "lost"
 LOSS_NOTICE = "sandtrace: logs were lost: "
 MAX_RECORD_BYTES = 16 << 20
+# While a writer has logs that only it can hand over, a link with this suffix has their loss as its target.
+HELD = ".held"
 _MAX_DEPTH = 32
+# The built-in module behind `os`. Tests replace the functions of `os` itself, with mocks or a fake file system.
+_os = sys.modules[os.name]
 
 
 def text_of(value: object) -> str:
@@ -43,14 +49,33 @@ def plain(value: object, _parents: tuple[int, ...] = ()) -> Any:
 
 def report_loss(folder: str, cause: str) -> None:
     with contextlib.suppress(OSError):
-        os.symlink(text_of(cause)[:200], os.path.join(folder, LOST))
+        _os.symlink(text_of(cause)[:200], f"{folder}/{LOST}")
     try:
-        os.unlink(os.path.join(folder, INTACT))
+        _os.unlink(f"{folder}/{INTACT}")
     except FileNotFoundError:
         pass
     except OSError:  # another user's process, or a read-only mount: only its output reaches the reader
         with contextlib.suppress(OSError):
-            os.write(2, f"\n{LOSS_NOTICE}{text_of(cause)}\n".encode())
+            _os.write(2, f"\n{LOSS_NOTICE}{text_of(cause)}\n".encode())
+
+
+def hold(folder: str, cause: str) -> Callable[[], None]:
+    """Logs count as lost, for this cause, unless the returned function is called before the run ends."""
+    path = f"{folder}/{_unique_name()}{HELD}"
+
+    def release() -> None:
+        with contextlib.suppress(OSError):
+            _os.unlink(path)
+
+    try:
+        _os.symlink(text_of(cause)[:200].replace("\0", ""), path)
+    except OSError as error:
+        report_loss(folder, error.strerror or str(error))
+    return release
+
+
+def _unique_name() -> str:
+    return f"{_os.getpid()}-{_os.urandom(4).hex()}"
 
 
 class Spool:
@@ -58,7 +83,7 @@ class Spool:
 
     def __init__(self, folder: str, name: str = "") -> None:
         self._folder = folder
-        self._path = os.path.join(folder, (name or f"{os.getpid()}-{os.urandom(4).hex()}") + SUFFIX)
+        self._path = f"{folder}/{name or _unique_name()}{SUFFIX}"
         self._file = (-1, -1, -1)
         self._reported = False
 
@@ -70,7 +95,7 @@ class Spool:
                 line = msgspec.json.encode(Record(*map(plain, msgspec.structs.astuple(record))))
             if len(line) > MAX_RECORD_BYTES:
                 raise ValueError(f"a record is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
-            if os.write(self._descriptor(), line + b"\n") <= len(line):
+            if _os.write(self._descriptor(), line + b"\n") <= len(line):
                 raise OSError("a record was written in part; the disk may be full")
         except Exception as error:
             if not self._reported:
@@ -79,20 +104,20 @@ class Spool:
 
     def close(self) -> None:
         if self._is_open():
-            os.close(self._file[0])
+            _os.close(self._file[0])
         self._file = (-1, -1, -1)
 
     def _is_open(self) -> bool:
         # A daemon closes every descriptor, and then reuses the numbers for files of its own.
         try:
-            status = os.fstat(self._file[0])
+            status = _os.fstat(self._file[0])
         except OSError:
             return False
         return (status.st_dev, status.st_ino) == self._file[1:]
 
     def _descriptor(self) -> int:
         if not self._is_open():
-            descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-            status = os.fstat(descriptor)
+            descriptor = _os.open(self._path, _os.O_WRONLY | _os.O_APPEND | _os.O_CREAT, 0o600)
+            status = _os.fstat(descriptor)
             self._file = (descriptor, status.st_dev, status.st_ino)
         return self._file[0]

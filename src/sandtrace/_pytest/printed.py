@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
 
 import pytest
 
 from sandtrace import _semconv as sc
 from sandtrace._distro import hub
 from sandtrace._logs.lines import LEVEL_KEY, LineReader
-from sandtrace._logs.record import Record, loss
-from sandtrace._logs.spool import LOSS_NOTICE, Spool
+from sandtrace._logs.record import Record
+from sandtrace._logs.spool import LOSS_NOTICE, Spool, hold
 
 
 def printed(report: pytest.TestReport | pytest.CollectReport, fields: Mapping[str, str]) -> Iterator[Record]:
@@ -35,27 +36,34 @@ class Relay:
     """Hands those lines to the `sandtrace run` that pytest is part of."""
 
     def __init__(self, folder: str, config: pytest.Config) -> None:
+        self._folder = folder
         self._spool = Spool(folder)
         self._relay = hub.guarded(self._write)
         self._captures = config.getoption("capture", "no") != "no"
-        self._unfinished: set[str] = set()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        yield from self._holding(f"the collection of {collector.nodeid or 'the tests'}")
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._relay(report)
 
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._unfinished.add(nodeid)
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        yield from self._holding(item.nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._relay(report)
 
-    def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._unfinished.discard(nodeid)
-
     def pytest_unconfigure(self) -> None:
-        for test in sorted(self._unfinished) if self._captures else ():
-            self._spool.write(loss(f"pytest ended during {test}, so that test's output is unread", time.time_ns()))
         self._spool.close()
+
+    def _holding(self, step: str) -> Generator[None, Any, None]:
+        """Captured output dies with the process, and is not reported if the session ends during the step."""
+        release = self._captures and hold(self._folder, f"captured output is unread: pytest did not finish {step}")
+        outcome = yield
+        if release and not outcome.excinfo:
+            release()
 
     def _write(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         now = time.time_ns()

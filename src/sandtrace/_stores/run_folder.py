@@ -71,6 +71,12 @@ class RunFolder:
                 found.append(f"the local store is damaged: {name} was changed or removed after the run")
         return found
 
+    def held_back(self) -> Iterator[Record]:
+        """A loss for each writer that has not handed over its logs."""
+        for path in self.files(spool.HELD):
+            with contextlib.suppress(FileNotFoundError):  # released just now
+                yield loss(os.readlink(path))
+
     def count(self, selection: Selection, census: Census) -> None:
         census.missing += self.faults()
         numbering = Numbering()
