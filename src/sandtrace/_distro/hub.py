@@ -60,7 +60,7 @@ complain: ContextVar[Callable[[str], None] | None] = ContextVar("sandtrace.compl
 crash_on_record = False  # the exception that ended the main thread
 service = _service_name()
 field_names = _field_names()
-_exec_id = os.environ.get(sc.ENV_EXEC_ID) or None
+exec_id = os.environ.get(sc.ENV_EXEC_ID) or None
 _command_span = _inherited_span()
 _numbers = itertools.count(1)
 
@@ -91,7 +91,7 @@ def publish_own(record: Record, *, from_api: bool = False) -> None:
     """Publishes an event of this process, with what the process knows of its service, command and current span."""
     record.service = record.service or service
     if record.channel != "sandtrace":
-        record.exec_id = record.exec_id or _exec_id
+        record.exec_id = record.exec_id or exec_id
     if record.trace_id is None:
         record.trace_id, record.span_id = span_ids()
     publish(record, from_api=from_api)

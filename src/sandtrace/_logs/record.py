@@ -71,6 +71,17 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         return self.fields | {name: value for name, value in named.items() if value is not None}
 
 
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested values under dotted names, less the empty ones. Of two that get one name, the later stays."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{name}.")
+        elif value not in (None, "", []):
+            flat[prefix + name] = value
+    return flat
+
+
 def loss(cause: str, time: int = 0) -> Record:
     """The record which says that others are lost or unreadable. It rules out a clean verdict."""
     return Record(time, WARN, cause, "sandtrace", event=sc.EVENT_LOSS)

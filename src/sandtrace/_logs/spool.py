@@ -49,7 +49,7 @@ def plain(value: object, _parents: tuple[int, ...] = ()) -> Any:
 
 def report_loss(folder: str, cause: str) -> None:
     with contextlib.suppress(OSError):
-        _os.symlink(text_of(cause)[:200], f"{folder}/{LOST}")
+        _leave(cause, f"{folder}/{LOST}")
     try:
         _os.unlink(f"{folder}/{INTACT}")
     except FileNotFoundError:
@@ -68,10 +68,14 @@ def hold(folder: str, cause: str) -> Callable[[], None]:
             _os.unlink(path)
 
     try:
-        _os.symlink(text_of(cause)[:200].replace("\0", ""), path)
+        _leave(cause, path)
     except OSError as error:
         report_loss(folder, error.strerror or str(error))
     return release
+
+
+def _leave(cause: str, link: str) -> None:
+    _os.symlink(text_of(cause)[:200].replace("\0", ""), link)
 
 
 def _unique_name() -> str:

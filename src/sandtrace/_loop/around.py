@@ -3,13 +3,12 @@
 import heapq
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 from pydantic import BaseModel, ConfigDict, Field
 
 from sandtrace._logs.levels import level_name
-from sandtrace._logs.record import CHANNELS, Record
+from sandtrace._logs.record import CHANNELS, Record, flatten
 from sandtrace._logs.spool import plain
 from sandtrace._loop import echoes
 from sandtrace._loop.paths import Paths
@@ -102,14 +101,9 @@ def _without_echoes(records: list[Record]) -> list[Record]:
     return [record for record in records if id(record) not in echoed]
 
 
-def _flatten(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
-        elif value not in (None, "", []):
-            value = int(value) if isinstance(value, float) and value.is_integer() else value
-            text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-            yield cut(f"{prefix}{name}", _MAX_VALUE), cut(text, _MAX_VALUE)
+def _shown(value: object) -> str:
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return cut(value if isinstance(value, str) else msgspec.json.encode(value).decode(), _MAX_VALUE)
 
 
 def _short_stack(stack: str) -> str:
@@ -120,7 +114,8 @@ def _short_stack(stack: str) -> str:
 
 
 def _event(record: Record, paths: Paths) -> Event:
-    fields = sorted(dict(_flatten(plain(record.fields))).items())
+    shown = {cut(name, _MAX_VALUE): _shown(value) for name, value in flatten(plain(record.fields)).items()}
+    fields = sorted(shown.items())
     if (surplus := len(fields) - _MAX_FIELDS) > 0:
         fields[_MAX_FIELDS:] = [("…", f"{surplus:,} more fields")]
     return Event(

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import pytest
 
-from sandtrace import _semconv as sc
 from sandtrace._distro import hub
 from sandtrace._logs.lines import LEVEL_KEY, LineReader
 from sandtrace._logs.record import Record
@@ -73,5 +71,5 @@ class Relay:
             if not began <= record.time <= now:
                 record.time = now
             if record.channel != "sandtrace":
-                record.exec_id = os.environ.get(sc.ENV_EXEC_ID) or None
+                record.exec_id = hub.exec_id
             self._spool.write(record)

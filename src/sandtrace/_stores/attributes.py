@@ -7,14 +7,14 @@ Stores flatten attributes, mix them with their own columns and the resource's, a
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import msgspec
 
 from sandtrace import _semconv as sc
-from sandtrace._logs.record import REQUEST_ID_NAMES, Record, from_otel
+from sandtrace._logs.record import REQUEST_ID_NAMES, Record, flatten, from_otel
 from sandtrace._logs.spool import plain
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -47,14 +47,6 @@ _TAKEN = re.compile(
 )
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, dict):
-            yield from flatten(value, f"{prefix}{name}.")
-        elif value not in (None, "", []):
-            yield prefix + name, value
-
-
 def _scalar(value: Any) -> Any:
     """Stores spell lists and extreme numbers in ways of their own, so these go as text."""
     if isinstance(value, float) and value.is_integer():
@@ -69,7 +61,7 @@ def portable(record: Record, run_id: str, producer: str, seq: int) -> Record:
     fields: dict[str, Any] = {sc.RECORD_ORDER: record.seq}
     names: dict[str, str] = {}
     used: set[str] = set()
-    for name, value in dict(flatten(plain(record.fields))).items():
+    for name, value in flatten(plain(record.fields)).items():
         sent, key = name, label(name)
         if not (record.channel == "sandtrace" and _DOTTED.get(key) == name):
             if key in used or len(name) > _MAX_NAME or not name.isascii() or ".." in name or _TAKEN.fullmatch(key):

@@ -11,10 +11,10 @@ import msgspec
 from sandtrace import _semconv as sc
 from sandtrace._config import ConfigError
 from sandtrace._logs.levels import ERROR
-from sandtrace._logs.record import OWN_EVENTS, Record
+from sandtrace._logs.record import OWN_EVENTS, Record, flatten
 from sandtrace._logs.selection import Selection
 from sandtrace._logs.spool import text_of
-from sandtrace._stores.attributes import flatten, label, nanoseconds, restore, whole
+from sandtrace._stores.attributes import label, nanoseconds, restore, whole
 from sandtrace._stores.backend import ID_NAMES, Incomplete
 from sandtrace._stores.protocol import StoreError
 from sandtrace._stores.transport import Access, Server
@@ -184,7 +184,7 @@ def _time(value: object) -> int:
 
 
 def _record(source: Json) -> Record:
-    row = dict(flatten(source))
+    row = flatten(source)
     is_ecs = not any(name.startswith(_PLACES[:-1]) for name in row) or sc.SERVICE_NAME in row or sc.RUN_ID in row
     if is_ecs:
         row = {_ecs_name(name, row): value for name, value in row.items()}
