@@ -224,6 +224,14 @@ def test_other_data_that_a_test_prints_is_no_log_record(project):
     assert project.json("run", "--", *PYTEST, env=ALONE)["verdict"] == "clean"
 
 
+@pytest.mark.parametrize(
+    "output", [b'{"time": 1, "msg": "boom", "lev', *(log_line("error").encode(name) for name in ("utf-16", "utf-32"))]
+)
+def test_a_captured_record_whose_level_cannot_be_read_is_not_clean(project, output):
+    project.write("test_one.py", f"import logging, os\ndef test_one(): logging.warning('w'); os.write(1, {output!r})")
+    assert codes(project.json("run", "--", *PYTEST, env=ALONE)) == ["records_missing"]
+
+
 def test_a_captured_record_keeps_its_place_in_time(project):
     project.write(
         "test_one.py",

@@ -23,10 +23,11 @@ def printed(report: pytest.TestReport | pytest.CollectReport, fields: Mapping[st
         if title in (f"Captured stdout{phase}", f"Captured stderr{phase}"):
             reader = LineReader("pytest", f"{report.nodeid}, {title.lower()}", fields)
             records = reader.feed(text.encode(errors="backslashreplace")) + reader.close()
-            # Tests also print binary data and APIs' replies. These have no level, and are no loss if unreadable.
+            # Tests also print binary data and APIs' replies. These have no level. Only JSON is a loss if unreadable.
             logs = [record for record in records if record.channel != "sandtrace" and (record.severity or record.file)]
             yield from logs
-            if logs or LEVEL_KEY.search(text) or LOSS_NOTICE in text:
+            narrow = text.replace("\0", "")  # what is left of UTF-16 or UTF-32
+            if logs or '{"' in narrow or LEVEL_KEY.search(narrow) or LOSS_NOTICE in text:
                 yield from (record for record in records if record.channel == "sandtrace")
 
 
